@@ -1,0 +1,137 @@
+//! Knows videos by their content, and remembers where each was last found.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::Path;
+
+use evidence::matching::one_line;
+use evidence::{Code, Probe, VideoId};
+use serde::{Deserialize, Serialize};
+use store::{Store, Table};
+
+use crate::library::{self, unreadable};
+use crate::{Result, Settings};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Video {
+    pub id: VideoId,
+    pub title: String,
+    pub probe: Probe,
+    path: OsString,
+}
+
+/// A video with its file in hand.
+pub struct OpenVideo {
+    pub video: Video,
+    pub file: File,
+    stamp: Stamp,
+}
+
+/// While this stays the same, so does a file's content.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+struct Stamp {
+    inode: u64,
+    bytes: u64,
+    modified: (i64, i64),
+    /// Catches a rewrite that put the old modification time back.
+    changed: (i64, i64),
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+struct KnownFile {
+    stamp: Stamp,
+    video: VideoId,
+}
+
+impl Stamp {
+    fn of(file: &File) -> io::Result<Self> {
+        let found = file.metadata()?;
+        let (modified, changed) = ((found.mtime(), found.mtime_nsec()), (found.ctime(), found.ctime_nsec()));
+        Ok(Self { inode: found.ino(), bytes: found.len(), modified, changed })
+    }
+}
+
+impl OpenVideo {
+    /// Evidence from a file that is still being written would be stored under the wrong content. Renaming is fine.
+    pub fn check_unchanged(&self) -> Result<()> {
+        match Stamp::of(&self.file) {
+            Ok(now) if (now.bytes, now.modified) == (self.stamp.bytes, self.stamp.modified) => Ok(()),
+            _ => Err(Code::SourceUnavailable
+                .because("The file changed while it was being analysed; start again once it is complete.")),
+        }
+    }
+}
+
+pub fn content_id(file: &File) -> io::Result<VideoId> {
+    let (mut hasher, mut buffer) = (blake3::Hasher::new(), vec![0; 1 << 20]);
+    while let count @ 1.. = file.read_at(&mut buffer, hasher.count())? {
+        hasher.update(&buffer[..count]);
+    }
+    Ok(VideoId(hasher.finalize().to_hex()[..32].to_owned()))
+}
+
+pub fn video(store: &Store, id: &VideoId) -> Result<Video> {
+    let unknown = || Code::NotFound.because("No video has this id; start an analysis to get one.");
+    store.get(Table::Videos, &id.0)?.ok_or_else(unknown)
+}
+
+/// The id of a file's content, if the file is as it was when last opened.
+fn remembered(store: &Store, path: &Path, stamp: Stamp) -> Result<Option<VideoId>> {
+    let known: Option<KnownFile> = store.get(Table::Files, path.as_os_str().as_bytes())?;
+    Ok(known.filter(|known| known.stamp == stamp).map(|known| known.video))
+}
+
+/// Enters a file in the catalogue, unless it is not a video.
+pub fn admit(store: &Store, path: &Path, file: File) -> Result<OpenVideo> {
+    let stamp = Stamp::of(&file).map_err(|error| unreadable(path, error))?;
+    let (id, probe) = match remembered(store, path, stamp)? {
+        Some(id) => video(store, &id).map(|video| (id, video.probe))?,
+        None => {
+            // First, so that a large file that is not a video is refused at once.
+            let probe = crate::workers::probe(&file)?;
+            (content_id(&file).map_err(|error| unreadable(path, error))?, probe)
+        }
+    };
+    let title =
+        probe.title.clone().unwrap_or_else(|| one_line(&path.file_stem().unwrap_or_default().to_string_lossy()));
+    let open = OpenVideo { video: Video { id: id.clone(), title, probe, path: path.into() }, file, stamp };
+    open.check_unchanged()?;
+    store.put(Table::Videos, &id.0, &open.video)?;
+    store.put(Table::Files, path.as_os_str().as_bytes(), &KnownFile { stamp, video: id })?;
+    Ok(open)
+}
+
+/// Opens a video where it was last found, and only if the content there is still the same.
+pub fn reopen(store: &Store, video: Video) -> Result<OpenVideo> {
+    let path = Path::new(&video.path);
+    let gone = || {
+        Code::SourceUnavailable
+            .because("The video's file has been moved or changed; analyse it again from where it is now.")
+    };
+    let file = library::open(path).map_err(|_| gone())?;
+    let stamp = Stamp::of(&file).map_err(|_| gone())?;
+    let id = remembered(store, path, stamp)?.map_or_else(|| content_id(&file).map_err(|_| gone()), Ok)?;
+    if id == video.id { Ok(OpenVideo { video, file, stamp }) } else { Err(gone()) }
+}
+
+/// What anyone may ask for: a video id, a file in the library, or the path of a video that the owner analysed.
+/// The last gives that very video, and never whatever lies at the path now.
+pub fn resolve(store: &Store, settings: &Settings, name: &Path) -> Result<(Video, Option<OpenVideo>)> {
+    let key = name.as_os_str().as_bytes();
+    if let Some(video) = store.get(Table::Videos, key)? {
+        return Ok((video, None));
+    }
+    if let Some((path, file)) = library::find(settings, name)? {
+        return admit(store, &path, file).map(|open| (open.video.clone(), Some(open)));
+    }
+    // The same answer whether or not such a file exists.
+    let outside = || {
+        Code::NotInLibrary
+            .because("That is not in the library; its owner can add it with `video-evidence library add`.")
+    };
+    let known: KnownFile = store.get(Table::Files, key)?.ok_or_else(outside)?;
+    Ok((video(store, &known.video)?, None))
+}

@@ -1,0 +1,219 @@
+//! Reaches the engine: in this process if nobody else has the data folder, and over its private socket if not.
+//!
+//! When the process that ran the engine goes, the next call takes over, and its job carries on from its tiles.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::io;
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use evidence::{Code, Depth, Fault, Options, VideoId};
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+use store::Store;
+use wire::Channel;
+
+use crate::api::{Request, Source};
+use crate::engine::Engine;
+use crate::{Analysis, Caller, JobId, Progress, Result, Settings, Started, library};
+
+/// Both ends of the socket must agree on the messages.
+const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/1");
+/// Another process may hold the database and not be listening yet.
+const MOST_TRIES: u32 = 400;
+const BETWEEN_TRIES: Duration = Duration::from_millis(25);
+
+pub struct Client {
+    settings: Settings,
+    /// Held open so that the socket has a short path, however long the folder's is.
+    folder: File,
+    engine: Mutex<Option<Arc<Engine>>>,
+}
+
+impl Client {
+    pub fn new(settings: Settings) -> Result<Self> {
+        let data = &settings.data;
+        let folder = DirBuilder::new().recursive(true).mode(0o700).create(data).and_then(|()| File::open(data));
+        Ok(Self { folder: folder.map_err(Fault::unwritable(data))?, settings, engine: Mutex::new(None) })
+    }
+
+    /// `source` is a path, a `file:` URL, a name in the library or a video id.
+    pub fn start(&self, caller: Caller, source: &OsStr, options: Options, refresh: bool) -> Result<Started> {
+        let options = Options { speech_engine: self.settings.speech_engine, ..options };
+        let start =
+            |source: Source, file| self.call(&Request::Start { source, options: options.clone(), refresh }, file);
+        let named = || start(Source::Named(path_of(source)?.into()), None);
+        if caller == Caller::Remote {
+            return named();
+        }
+        // A file's name may look like a link.
+        let path = if Path::new(source).exists() { source.into() } else { path_of(source)? };
+        match library::open(&path) {
+            Ok(file) => start(Source::Opened(absolute(&path)?), Some(&file)),
+            Err(missing) if missing.code == Code::NotFound && path.is_relative() => {
+                named().map_err(|fault| if fault.code == Code::NotInLibrary { missing } else { fault })
+            }
+            Err(fault) => Err(fault),
+        }
+    }
+
+    pub fn find(&self, video: VideoId, depth: Option<Depth>) -> Result<JobId> {
+        self.call(&Request::Find { video, depth }, None)
+    }
+
+    pub fn wait(&self, job: &JobId, at_most: Duration) -> Result<Progress> {
+        self.call(&Request::Wait { job: job.clone(), at_most }, None)
+    }
+
+    pub fn read(&self, job: &JobId) -> Result<Analysis> {
+        self.call(&Request::Read(job.clone()), None)
+    }
+
+    /// Copies a file into the library, or adds a folder to it. Returns the name that it goes by there.
+    pub fn add_to_library(&self, path: &Path) -> Result<String> {
+        if path.is_dir() {
+            return self.call(&Request::AddFolder(absolute(path)?), None);
+        }
+        self.call(&Request::AddFile { name: path.into() }, Some(&library::open(path)?))
+    }
+
+    /// For a server: runs the engine here as soon as no other process does, and carries on with unfinished jobs.
+    pub fn host_when_free(self: &Arc<Self>) -> Result<()> {
+        self.local_engine()?;
+        let client = self.clone();
+        std::thread::spawn(move || {
+            while let Ok(None) =
+                client.local_engine().and_then(|engine| engine.map(|engine| engine.resume_all()).transpose())
+            {
+                std::thread::sleep(Duration::from_secs(1));
+            }
+        });
+        Ok(())
+    }
+
+    /// Whether an engine answers.
+    pub fn check(&self) -> Result<()> {
+        self.find(VideoId(String::new()), None)
+            .map(drop)
+            .or_else(|fault| if fault.code == Code::NotFound { Ok(()) } else { Err(fault) })
+    }
+
+    fn socket(&self) -> PathBuf {
+        format!("/proc/self/fd/{}/engine.sock", self.folder.as_raw_fd()).into()
+    }
+
+    fn call<T: DeserializeOwned>(&self, request: &Request, file: Option<&File>) -> Result<T> {
+        let attempt = |engine: Option<Arc<Engine>>| -> io::Result<Result<T>> {
+            let message = wire::encode(&(VERSION, request))?;
+            wire::decode(&match engine {
+                Some(engine) => answer(&engine, &message, file.map(File::try_clone).transpose()?)?,
+                None => {
+                    let mut channel = Channel::from(UnixStream::connect(self.socket())?);
+                    channel.send_bytes(&message, file.map(File::as_fd))?;
+                    channel.receive_bytes()?.0
+                }
+            })
+        };
+        let mut tries = 0;
+        loop {
+            match attempt(self.local_engine()?) {
+                Ok(result) => return result,
+                Err(_) if tries < MOST_TRIES => tries += 1,
+                Err(error) => {
+                    return Err(Code::StorageError
+                        .because(format!("Another process has the data folder and does not answer: {error}.")));
+                }
+            }
+            std::thread::sleep(BETWEEN_TRIES);
+        }
+    }
+
+    fn local_engine(&self) -> Result<Option<Arc<Engine>>> {
+        let mut slot = self.engine.lock();
+        if slot.is_none()
+            && let Some(store) = Store::open(&self.settings.data.join("evidence.redb"))?
+        {
+            let listener = self.bind().map_err(Fault::unwritable(&self.settings.data))?;
+            let engine = slot.insert(Engine::start(self.settings.clone(), store)).clone();
+            std::thread::spawn(move || listen(&listener, &engine));
+        }
+        Ok(slot.clone())
+    }
+
+    /// Only the holder of the database gets here, so a socket that is in the way is a dead one.
+    fn bind(&self) -> io::Result<UnixListener> {
+        let _ = fs::remove_file(self.socket());
+        let listener = UnixListener::bind(self.socket())?;
+        fs::set_permissions(self.socket(), Permissions::from_mode(0o600)).map(|()| listener)
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        self.engine.lock().iter().for_each(|engine| engine.rest());
+    }
+}
+
+fn listen(listener: &UnixListener, engine: &Arc<Engine>) {
+    let is_owner = |socket: &UnixStream| {
+        rustix::net::sockopt::socket_peercred(socket)
+            .is_ok_and(|peer| peer.uid == rustix::process::geteuid() || peer.uid.is_root())
+    };
+    for socket in listener.incoming().flatten().filter(is_owner) {
+        let (engine, mut channel) = (engine.clone(), Channel::from(socket));
+        std::thread::spawn(move || {
+            let (message, file) = channel.receive_bytes()?;
+            channel.send_bytes(&answer(&engine, &message, file.map(File::from))?, None)
+        });
+    }
+}
+
+fn answer(engine: &Engine, message: &[u8], file: Option<File>) -> io::Result<Vec<u8>> {
+    if wire::decode::<String>(message)? != VERSION {
+        let fault = Code::InternalError
+            .because("Another version of video-evidence is running on this data folder; restart it.");
+        return wire::encode(&Err::<(), _>(fault));
+    }
+    match wire::decode::<(String, Request)>(message)?.1 {
+        Request::Start { source, options, refresh } => wire::encode(&engine.start_job(source, file, options, refresh)),
+        Request::Find { video, depth } => wire::encode(&engine.find(&video, depth)),
+        Request::Wait { job, at_most } => wire::encode(&engine.wait(&job, at_most)),
+        Request::Read(job) => wire::encode(&engine.read(&job)),
+        Request::AddFile { name } => wire::encode(&engine.add_file(&name, file)),
+        Request::AddFolder(folder) => wire::encode(&engine.add_folder(Path::new(&folder))),
+    }
+}
+
+/// With the folders resolved but not the last name, which is the one that the owner knows the video by.
+fn absolute(path: &Path) -> Result<OsString> {
+    let resolve = || match (std::path::absolute(path)?, path.file_name()) {
+        (whole, Some(name)) => Ok(whole.parent().unwrap_or(&whole).canonicalize()?.join(name)),
+        (whole, None) => whole.canonicalize(),
+    };
+    resolve().map(Into::into).map_err(|error| library::unreadable(path, error))
+}
+
+fn path_of(source: &OsStr) -> Result<PathBuf> {
+    let Some(url) = source.to_str().filter(|text| text.contains(":/")).and_then(|text| url::Url::parse(text).ok())
+    else {
+        return match (Path::new(source).strip_prefix("~"), std::env::home_dir()) {
+            // No shell stands between an assistant and us to expand it.
+            (Ok(rest), Some(home)) => Ok(home.join(rest)),
+            _ => Ok(source.into()),
+        };
+    };
+    match url.scheme() {
+        "file" => url
+            .to_file_path()
+            .map_err(|()| Code::InvalidArgument.because("That file URL does not name a file on this machine.")),
+        _ => {
+            Err(Code::UnsupportedPlatform
+                .because("Links cannot be analysed yet; download the video and give its file."))
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! One lane's talk with the workers. A lane waits while a worker computes, so the lanes are the thread budget.
+
+use std::io;
+
+use evidence::Fault;
+use serde::de::DeserializeOwned;
+use wire::{DecoderMessage, DecoderRequest, SensesRequest};
+
+use crate::Result;
+use crate::workers::{Connection, Worker, crashed};
+
+/// The connections that a lane keeps from one task to the next of the same job.
+#[derive(Default)]
+pub struct Connections {
+    decoder: Option<Connection>,
+    senses: Option<Connection>,
+}
+
+pub struct Lane<'a> {
+    pub decoder: &'a Worker,
+    pub senses: &'a Worker,
+    pub connections: &'a mut Connections,
+}
+
+impl Lane<'_> {
+    /// Asks the decoder, and passes on its questions to the senses until it is done.
+    pub fn decode<T: DeserializeOwned>(&mut self, request: &DecoderRequest) -> Result<T> {
+        let mut outgoing = wire::encode(request).map_err(|error| crashed(&error))?;
+        loop {
+            match exchange(self.decoder, &mut self.connections.decoder, &outgoing).and_then(|reply| parse(&reply))? {
+                DecoderMessage::Done(result) => return result,
+                DecoderMessage::Ask(question) => {
+                    // The decoder is told of a failure too, so that it gives up the request and can take the next.
+                    let answer = self.ask(&question).or_else(|fault| wire::encode(&Err::<(), Fault>(fault)));
+                    outgoing = answer.map_err(|error| crashed(&error))?;
+                }
+            }
+        }
+    }
+
+    pub fn sense<T: DeserializeOwned>(&mut self, request: &SensesRequest) -> Result<T> {
+        parse(&self.ask(request)?)?
+    }
+
+    fn ask(&mut self, request: &SensesRequest) -> Result<Vec<u8>> {
+        exchange(self.senses, &mut self.connections.senses, &wire::encode(request).map_err(|error| crashed(&error))?)
+    }
+}
+
+fn parse<T: DeserializeOwned>(reply: &[u8]) -> Result<T> {
+    wire::decode(reply).map_err(|error| crashed(&error))
+}
+
+fn exchange(worker: &Worker, slot: &mut Option<Connection>, message: &[u8]) -> Result<Vec<u8>> {
+    let mut talk = || -> io::Result<Vec<u8>> {
+        let mut connection = slot.take().map_or_else(|| worker.connect(), Ok)?;
+        let reply = connection.channel.send_bytes(message, None).and_then(|()| connection.channel.receive_bytes());
+        match reply {
+            Ok(_) => *slot = Some(connection),
+            Err(_) => worker.discard(&connection),
+        }
+        Ok(reply?.0)
+    };
+    talk().map_err(|error| crashed(&error))
+}

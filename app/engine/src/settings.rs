@@ -1,0 +1,143 @@
+//! Settings: `settings.toml` in the data folder, overridden by `VIDEO_EVIDENCE_*` variables.
+
+use std::io::{ErrorKind, Write};
+use std::num::NonZeroU8;
+use std::path::{Path, PathBuf};
+
+use evidence::speech::SpeechEngine;
+use evidence::{Code, Fault};
+use serde::Deserialize;
+
+use crate::Result;
+
+const PREFIX: &str = "VIDEO_EVIDENCE_";
+/// Each thread holds its own decoder and text models, so more than this costs much memory for little gain.
+const MOST_THREADS_BY_DEFAULT: usize = 8;
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum EngineChoice {
+    Auto,
+    MoonshineBase,
+    WhisperBase,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Written {
+    models: Option<PathBuf>,
+    port: Option<u16>,
+    threads: Option<NonZeroU8>,
+    speech_engine: Option<EngineChoice>,
+    library_folders: Vec<PathBuf>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub data: PathBuf,
+    pub models: PathBuf,
+    pub port: u16,
+    /// One budget for decoding and inference together.
+    pub threads: usize,
+    pub speech_engine: Option<SpeechEngine>,
+    pub(crate) library_folders: Vec<PathBuf>,
+}
+
+impl Settings {
+    pub fn load() -> Result<Self> {
+        let data = match variable(&format!("{PREFIX}DATA")) {
+            Some(data) => absolute(data)?,
+            None => xdg("XDG_DATA_HOME", ".local/share")?,
+        };
+        let file = file_in(&data);
+        let mut table: toml::Table = read(&file)?.parse().map_err(|error| invalid(&format!("{file:?}"), error))?;
+        for (key, value) in &table {
+            check(key, value).map_err(|error| invalid(&format!("The setting {key} in {file:?}"), error))?;
+        }
+        for (name, value) in std::env::vars_os().filter(|(_, value)| !value.is_empty()) {
+            let (name, text) = (name.to_string_lossy(), value.to_string_lossy());
+            let Some(key) = name.strip_prefix(PREFIX).filter(|&key| key != "DATA").map(str::to_lowercase) else {
+                continue;
+            };
+            let literal = text.parse::<toml::Value>().ok().filter(|value| check(&key, value).is_ok());
+            let value = literal.unwrap_or_else(|| text.as_ref().into());
+            check(&key, &value).map_err(|error| invalid(&name, error))?;
+            table.insert(key, value);
+        }
+        let written: Written = table.try_into().map_err(|error| invalid("A setting", error))?;
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        Ok(Self {
+            models: written.models.map_or_else(|| Ok(xdg("XDG_CACHE_HOME", ".cache")?.join("models")), absolute)?,
+            port: written.port.unwrap_or(8787),
+            threads: written.threads.map_or(cores.min(MOST_THREADS_BY_DEFAULT), |threads| threads.get().into()),
+            speech_engine: match written.speech_engine {
+                None | Some(EngineChoice::Auto) => None,
+                Some(EngineChoice::MoonshineBase) => Some(SpeechEngine::MoonshineBase),
+                Some(EngineChoice::WhisperBase) => Some(SpeechEngine::WhisperBase),
+            },
+            library_folders: written.library_folders,
+            data,
+        })
+    }
+
+    /// Adds to `library_folders`, and leaves the rest of the file as the owner wrote it.
+    pub(crate) fn remember_folder(&self, folder: &str) -> Result<()> {
+        let file = file_in(&self.data);
+        let mut document: toml_edit::DocumentMut =
+            read(&file)?.parse().map_err(|error| invalid(&format!("{file:?}"), error))?;
+        let folders = document.entry("library_folders").or_insert(toml_edit::value(toml_edit::Array::new()));
+        let folders =
+            folders.as_array_mut().ok_or_else(|| invalid("The setting library_folders", "it is not a list"))?;
+        if folders.iter().all(|known| known.as_str() != Some(folder)) {
+            folders.push(folder);
+        }
+        let replace = || {
+            let mut staged = tempfile::NamedTempFile::new_in(&self.data)?;
+            staged.write_all(document.to_string().as_bytes())?;
+            staged.as_file().sync_all()?;
+            staged.persist(&file)?;
+            std::fs::File::open(&self.data)?.sync_all()
+        };
+        replace().map_err(Fault::unwritable(&file))
+    }
+}
+
+fn file_in(data: &Path) -> PathBuf {
+    data.join("settings.toml")
+}
+
+fn read(file: &Path) -> Result<String> {
+    match std::fs::read_to_string(file) {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(String::new()),
+        text => text.map_err(|error| invalid(&format!("{file:?}"), error)),
+    }
+}
+
+/// One at a time, so that the error can name it.
+fn check(key: &str, value: &toml::Value) -> std::result::Result<(), String> {
+    let alone = toml::Table::from_iter([(key.to_owned(), value.clone())]);
+    alone.try_into::<Written>().map(drop).map_err(|error| error.message().to_owned())
+}
+
+fn invalid(what: &str, why: impl ToString) -> Fault {
+    let why = why.to_string().split_whitespace().collect::<Vec<_>>().join(" ");
+    Code::InvalidSetting.because(format!("{what} is not valid: {why}."))
+}
+
+fn variable(name: &str) -> Option<PathBuf> {
+    std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+fn absolute(path: PathBuf) -> Result<PathBuf> {
+    std::path::absolute(&path).map_err(|error| invalid(&format!("The folder {path:?}"), error))
+}
+
+fn xdg(name: &str, under_home: &str) -> Result<PathBuf> {
+    let base =
+        variable(name).filter(|base| base.is_absolute()).or_else(|| Some(std::env::home_dir()?.join(under_home)));
+    let unset = || {
+        Code::InvalidSetting
+            .because(format!("There is no home folder, so {PREFIX}DATA and {PREFIX}MODELS must be set."))
+    };
+    Ok(base.ok_or_else(unset)?.join("video-evidence"))
+}

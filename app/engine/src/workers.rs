@@ -1,0 +1,119 @@
+//! Starts worker processes, and starts them again when they have died.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use evidence::{Code, Fault, Probe};
+use parking_lot::Mutex;
+use wire::{Channel, DecoderMessage, DecoderRequest};
+
+use crate::{Result, Settings};
+
+const EXECUTABLE: &str = "video-evidence-worker";
+/// Far longer than a tile of 8K takes on a small board. A worker that is silent for longer has hung.
+const LONGEST_SILENCE: Duration = Duration::from_secs(15 * 60);
+
+/// A worker that is started when first needed, and ended when this is dropped.
+pub struct Worker {
+    arguments: Vec<OsString>,
+    video: Option<File>,
+    process: Mutex<Option<Process>>,
+}
+
+struct Process {
+    child: Child,
+    control: Channel,
+}
+
+/// One lane's line to a worker, served by a thread of its own there.
+pub struct Connection {
+    pub channel: Channel,
+    process: u32,
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        // Both fail only if it has already gone.
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+impl Worker {
+    pub fn decoder(video: &File) -> io::Result<Self> {
+        Ok(Self { arguments: vec!["decoder".into()], video: Some(video.try_clone()?), process: Mutex::new(None) })
+    }
+
+    pub fn senses(settings: &Settings) -> Self {
+        let arguments = vec!["senses".into(), settings.models.clone().into(), settings.threads.to_string().into()];
+        Self { arguments, video: None, process: Mutex::new(None) }
+    }
+
+    pub fn connect(&self) -> io::Result<Connection> {
+        let mut slot = self.process.lock();
+        slot.take_if(|process| !matches!(process.child.try_wait(), Ok(None)));
+        let process = match &mut *slot {
+            Some(process) => process,
+            None => slot.insert(self.start()?),
+        };
+        let (channel, theirs) = Channel::pair()?;
+        channel.give_up_after(LONGEST_SILENCE)?;
+        process.control.send_bytes(&[], Some(theirs.as_fd()))?;
+        Ok(Connection { channel, process: process.child.id() })
+    }
+
+    /// Ends the process behind a connection that broke, unless it has been replaced already.
+    pub fn discard(&self, broken: &Connection) {
+        self.process.lock().take_if(|process| process.child.id() == broken.process);
+    }
+
+    pub fn stop(&self) {
+        self.process.lock().take();
+    }
+
+    fn start(&self) -> io::Result<Process> {
+        let (mut control, theirs) = Channel::pair()?;
+        let child = Command::new(std::env::current_exe()?.with_file_name(EXECUTABLE))
+            .args(&self.arguments)
+            //.env_clear()
+            .envs(std::env::var_os("LD_LIBRARY_PATH").map(|path| ("LD_LIBRARY_PATH", path)))
+            .env("ORT_DISABLE_TELEMETRY", "1")
+            .stdin(theirs)
+            .stdout(Stdio::null())
+            // Ctrl-C is for the engine. A worker that died of it first would look like a crash.
+            .process_group(0)
+            .spawn()
+            .map_err(|error| io::Error::other(format!("{EXECUTABLE} could not be started: {error}")))?;
+        let sent = self.video.as_ref().map_or(Ok(()), |video| control.send_bytes(&[], Some(video.as_fd())));
+        let process = Process { child, control };
+        sent.map(|()| process)
+    }
+}
+
+pub fn crashed(error: &io::Error) -> Fault {
+    Code::ProcessingFailed.because(match error.kind() {
+        io::ErrorKind::UnexpectedEof | io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset => {
+            "A worker crashed.".into()
+        }
+        io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut => "A worker hung, and was ended.".into(),
+        _ => format!("A worker failed: {error}."),
+    })
+}
+
+pub fn probe(file: &File) -> Result<Probe> {
+    let attempt = || {
+        let worker = Worker::decoder(file)?;
+        let mut channel = worker.connect()?.channel;
+        channel.send(&DecoderRequest::Probe)?;
+        match channel.receive()? {
+            DecoderMessage::Done(result) => Ok(result),
+            DecoderMessage::Ask(_) => Err(io::ErrorKind::InvalidData.into()),
+        }
+    };
+    attempt().or_else(|_: io::Error| attempt()).unwrap_or_else(|error| Err(crashed(&error)))
+}

@@ -1,0 +1,102 @@
+//! What was examined and what was not. Nothing found, failed and not done yet are three different states.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Span, Time};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    Complete,
+    /// Some of it failed or is not done yet.
+    Partial,
+    /// Only the frames of the sheet were read.
+    Sampled,
+    NotExamined,
+    /// The file has no such sound or picture.
+    NoTrack,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TrackCoverage {
+    pub state: State,
+    /// How it was examined, or why it was not.
+    pub method: String,
+    pub examined: Vec<Span>,
+    pub failed: Vec<Span>,
+    pub pending: Vec<Span>,
+}
+
+impl TrackCoverage {
+    pub fn without_spans(state: State, method: impl Into<String>) -> Self {
+        Self { state, method: method.into(), examined: Vec::new(), failed: Vec::new(), pending: Vec::new() }
+    }
+
+    /// Claims only what is certain, where the edges of what was examined are known to within `reach`.
+    pub fn with_uncertain_edges(mut self, reach: Time, whole: Span) -> Self {
+        let shift = |spans: &mut Vec<Span>, by: Time| {
+            for span in spans.iter_mut() {
+                let moved = span.padded(by);
+                span.start = if span.start == whole.start { span.start } else { moved.start };
+                span.end = if span.end == whole.end { span.end } else { moved.end };
+            }
+        };
+        shift(&mut self.examined, Time::ZERO - reach);
+        shift(&mut self.failed, reach);
+        shift(&mut self.pending, reach);
+        self
+    }
+
+    pub fn describe(&self, track: &str) -> String {
+        let mut parts = Vec::new();
+        if !self.examined.is_empty() {
+            parts.push(format!("{} ({})", list(&self.examined), self.method));
+        }
+        if !self.failed.is_empty() {
+            parts.push(format!("FAILED for {}", list(&self.failed)));
+        }
+        if !self.pending.is_empty() {
+            parts.push(format!("not done yet for {}", list(&self.pending)));
+        }
+        if parts.is_empty() { format!("{track}: {}", self.method) } else { format!("{track} {}", parts.join(", ")) }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Coverage {
+    pub speech: TrackCoverage,
+    pub screen_text: TrackCoverage,
+    pub shots: TrackCoverage,
+    /// A voice was detected, but no words could be trusted.
+    pub unclear_speech: Vec<Span>,
+    /// There is sound, but no speech was detected. Singing is often among it.
+    pub sound_without_speech: Vec<Span>,
+}
+
+impl Coverage {
+    pub fn statement(&self) -> String {
+        let tracks =
+            [self.speech.describe("speech"), self.screen_text.describe("screen text"), self.shots.describe("shots")];
+        let mut statement = format!("Covered: {}.", tracks.join("; "));
+        if !self.unclear_speech.is_empty() {
+            statement += &format!("\nA voice that could not be made out: {}.", list(&self.unclear_speech));
+        }
+        if !self.sound_without_speech.is_empty() {
+            let spans = list(&self.sound_without_speech);
+            statement += &format!("\nSound but no speech detected (music, noise or singing): {spans}.");
+        }
+        statement
+    }
+}
+
+/// The first few spans, and how many more there are.
+pub fn list(spans: &[Span]) -> String {
+    const MOST: usize = 8;
+    let shown = spans.iter().take(MOST).map(Span::to_string).collect::<Vec<_>>().join(", ");
+    match spans.get(MOST..).filter(|rest| !rest.is_empty()) {
+        Some(rest) => {
+            format!("{shown} and {} more, {} in all", rest.len(), spans.iter().map(|s| s.length()).sum::<Time>())
+        }
+        None => shown,
+    }
+}

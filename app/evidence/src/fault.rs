@@ -1,0 +1,54 @@
+//! An error as a caller meets it: a stable code and one plain sentence.
+
+use std::path::Path;
+use std::{fmt, io};
+
+use serde::{Deserialize, Serialize};
+
+/// Programs rely on these names. `docs/reference.md` lists them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Code {
+    InvalidArgument,
+    InvalidSetting,
+    NotFound,
+    NotInLibrary,
+    NotAFile,
+    PermissionDenied,
+    UnsupportedPlatform,
+    EmptyFile,
+    NotMedia,
+    IncompleteFile,
+    UnsupportedCodec,
+    ResourceLimit,
+    SourceUnavailable,
+    ModelUnavailable,
+    StorageError,
+    ProcessingFailed,
+    InternalError,
+}
+
+impl fmt::Display for Code {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message} ({code})")]
+pub struct Fault {
+    pub code: Code,
+    pub message: String,
+}
+
+impl Fault {
+    pub fn unwritable(path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |error| Code::StorageError.because(format!("{path:?} could not be written: {error}."))
+    }
+}
+
+impl Code {
+    pub fn because(self, message: impl Into<String>) -> Fault {
+        Fault { code: self, message: message.into() }
+    }
+}

@@ -1,0 +1,84 @@
+//! Comparing text that was heard or read.
+
+use std::collections::HashSet;
+
+/// Whether the character belongs to a script that is written without spaces and read a character at a time.
+pub fn is_cjk(c: char) -> bool {
+    matches!(c, '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}' | '\u{f900}'..='\u{faff}' | '\u{20000}'..='\u{323af}')
+}
+
+/// Letters and digits only, in lower case.
+pub fn bare(text: &str) -> String {
+    text.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+pub fn is_digit(c: char) -> bool {
+    c.is_numeric() || "零一二两三四五六七八九十百千万亿".contains(c)
+}
+
+/// The numbers in a line, with their signs and separators: `-1.5` is neither `15` nor `1.5`.
+pub fn figures(text: &str) -> String {
+    let characters: Vec<char> = text.chars().filter(|c| !c.is_whitespace()).collect();
+    let digit_at = |index: usize| characters.get(index).is_some_and(|&c| is_digit(c));
+    let counts = |index: usize, c: char| match c {
+        '-' | '−' => digit_at(index + 1),
+        '.' | ',' | ':' | '/' => digit_at(index + 1) && digit_at(index.wrapping_sub(1)),
+        _ => is_digit(c),
+    };
+    characters.iter().enumerate().filter(|&(index, &c)| counts(index, c)).map(|(_, &c)| c).collect()
+}
+
+/// Whether two readings say the same, but for case, spaces and punctuation.
+pub fn same(a: &str, b: &str) -> bool {
+    a == b || (bare(a) == bare(b) && figures(a) == figures(b))
+}
+
+/// 1 for the same letters, 0 for nothing in common.
+pub fn similarity(a: &str, b: &str) -> f64 {
+    strsim::normalized_levenshtein(&bare(a), &bare(b))
+}
+
+/// Whether one reading could be a misreading of the other. Lines that differ in a digit never are.
+pub fn nearly_same(a: &str, b: &str) -> bool {
+    figures(a) == figures(b) && similarity(a, b) >= 0.74
+}
+
+/// Text from a video made safe to print as one line: nothing in it can start a new line or steer a terminal.
+pub fn one_line(text: &str) -> String {
+    let steers = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.chars().map(|c| if steers(c) { ' ' } else { c }).collect()
+}
+
+/// What a text can be found by: the stems of its words, and each pair of Chinese or Japanese characters.
+pub fn terms(text: &str) -> HashSet<String> {
+    const STEM: usize = 5;
+    let lower = text.to_lowercase();
+    let words = lower.split(|c: char| !c.is_alphanumeric() || is_cjk(c)).filter(|word| !word.is_empty());
+    let characters: Vec<char> = lower.chars().collect();
+    let pairs = characters.windows(2).filter(|pair| pair.iter().all(|&c| is_cjk(c))).map(String::from_iter);
+    words.map(|word| word.chars().take(STEM).collect()).chain(pairs).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_digit_a_sign_or_a_decimal_point_makes_another_line() {
+        for (a, b) in [
+            ("价格是15元", "价格是16元"),
+            ("Growth 1.5%", "Growth 15%"),
+            ("Margin -4%", "Margin 4%"),
+            ("价格是十五元", "价格是十六元"),
+        ] {
+            assert!(!same(a, b) && !nearly_same(a, b), "{a} and {b}");
+        }
+        assert!(same("Hello, World 12", "hello world 12."));
+        assert!(nearly_same("Quarterly results", "QuarterIy results"));
+    }
+
+    #[test]
+    fn chinese_is_found_inside_a_sentence() {
+        assert_eq!(terms("电池续航多久").intersection(&terms("电池续航大约十个小时")).count(), 3);
+    }
+}

@@ -1,0 +1,110 @@
+//! Chooses the frames of a contact sheet.
+
+use crate::screen::{Kind, ScreenLine};
+use crate::shots::{Look, Transition};
+use crate::{Span, Time};
+
+/// A sheet of a very short clip would otherwise repeat one frame.
+const CLOSEST_FRAMES: Time = Time::ms(400);
+
+pub fn frame_count(wanted: usize, duration: Time) -> usize {
+    wanted.min((duration.as_ms() / CLOSEST_FRAMES.as_ms()) as usize).max(1)
+}
+
+/// The times of up to `count` frames, in order. A third of them are held to equal parts of the span, so that all
+/// of it is covered. The rest go wherever they add most: a shot, text or a picture that the sheet lacks.
+pub fn pick(looks: &[Look], lines: &[ScreenLine], transitions: &[Transition], span: Span, count: usize) -> Vec<Time> {
+    let mut sheet = Picker::new(looks, lines, transitions, span.length() / count as i64);
+    let parts = count.div_ceil(3);
+    for part in span.parts(parts).chain(std::iter::repeat_n(span, count - parts)) {
+        sheet.take_best(part);
+    }
+    sheet.taken.sort();
+    sheet.taken
+}
+
+struct Candidate<'a> {
+    look: &'a Look,
+    shot: usize,
+    /// From 0 for a frame that should not be shown, to 1.
+    quality: f32,
+    /// From the most alike, and from the nearest, of the frames taken.
+    unlike: f32,
+    apart: Time,
+}
+
+struct Picker<'a> {
+    candidates: Vec<Candidate<'a>>,
+    unshown_lines: Vec<&'a ScreenLine>,
+    shown_shots: Vec<bool>,
+    even_spacing: Time,
+    taken: Vec<Time>,
+}
+
+impl<'a> Picker<'a> {
+    fn new(looks: &'a [Look], lines: &'a [ScreenLine], transitions: &[Transition], even_spacing: Time) -> Self {
+        let candidate = |(index, look): (usize, &'a Look)| {
+            let shot = transitions.partition_point(|transition| transition.span.middle() <= look.at);
+            let near = &transitions[shot.saturating_sub(1)..(shot + 1).min(transitions.len())];
+            let blending = near.iter().any(|transition| transition.span.padded(Time::ms(120)).contains(look.at));
+            let neighbours = &looks[index.saturating_sub(2)..(index + 3).min(looks.len())];
+            let unrest = neighbours.iter().map(|other| look.distance(other)).sum::<f32>() / neighbours.len() as f32;
+            let sharpest = neighbours.iter().map(|other| other.detail).fold(f32::MIN_POSITIVE, f32::max);
+            let quality = match (blending, look.blank()) {
+                (true, _) => 0.01,
+                (_, true) if look.brightness() < 32.0 || unrest > 10.0 => 0.01,
+                (_, true) => 0.2,
+                _ => (0.7 + 0.3 * look.detail / sharpest) / (1.0 + unrest / 20.0),
+            };
+            Candidate { look, shot, quality, unlike: f32::MAX, apart: even_spacing * 2 }
+        };
+        Self {
+            candidates: looks.iter().enumerate().map(candidate).collect(),
+            unshown_lines: lines.iter().filter(|line| line.kind != Kind::Watermark).collect(),
+            shown_shots: vec![false; transitions.len() + 1],
+            even_spacing,
+            taken: Vec::new(),
+        }
+    }
+
+    fn take_best(&mut self, part: Span) {
+        let new_text = self.new_text();
+        let merit = |index: usize| {
+            let candidate = &self.candidates[index];
+            let new_shot = if self.shown_shots[candidate.shot] { 0.0 } else { 1.0 };
+            let new_picture = (candidate.unlike / 25.0).min(1.0);
+            let gap = candidate.apart.as_ms() as f32 / self.even_spacing.as_ms().max(1) as f32;
+            candidate.quality
+                * (new_shot + new_picture + 0.6 * gap + 0.5 * (1.0 + new_text[index].max(0.0) / 10.0).ln())
+        };
+        let free =
+            |&index: &usize| part.contains(self.candidates[index].look.at) && self.candidates[index].apart > Time::ZERO;
+        let merits = (0..self.candidates.len()).filter(free).map(|index| (merit(index), index));
+        let Some((_, best)) = merits.max_by(|a, b| a.0.total_cmp(&b.0)) else { return };
+        let Candidate { look, shot, .. } = self.candidates[best];
+        self.taken.push(look.at);
+        self.shown_shots[shot] = true;
+        self.unshown_lines.retain(|line| !line.span().contains(look.at));
+        for other in &mut self.candidates {
+            other.unlike = other.unlike.min(other.look.distance(look));
+            other.apart = other.apart.min(other.look.at.distance(look.at));
+        }
+    }
+
+    /// For each candidate, the characters on it that no frame taken so far shows. A finished slide has most.
+    fn new_text(&self) -> Vec<f32> {
+        let index_at = |at: Time| self.candidates.partition_point(|candidate| candidate.look.at < at);
+        let mut steps = vec![0.0; self.candidates.len() + 1];
+        for line in &self.unshown_lines {
+            let weight = line.text.len() as f32 * if line.kind == Kind::Subtitle { 0.125 } else { 1.0 };
+            steps[index_at(line.start)] += weight;
+            steps[index_at(line.end)] -= weight;
+        }
+        let mut total = 0.0;
+        steps.iter_mut().for_each(|step| {
+            total += *step;
+            *step = total;
+        });
+        steps
+    }
+}

@@ -1,0 +1,163 @@
+//! What was heard, and how it is cut into lines that can be cited.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Code, Fault, Span, Time};
+
+/// The rate, in samples a second, at which sound is handed to the models.
+pub const SAMPLE_RATE: usize = 16_000;
+
+/// Two tiles part their sound at the best pause within this reach of their common edge, so that no word is cut.
+pub const SEAM_REACH: Time = Time::secs(3);
+
+/// A citation is only as exact as its line is short.
+const LONGEST_LINE: Time = Time::secs(12);
+const PAUSE_BETWEEN_LINES: Time = Time::ms(1200);
+/// A full stop sooner than this is more likely an abbreviation, or not worth a line of its own.
+const SHORTEST_SENTENCE: Time = Time::ms(1000);
+
+/// The languages that can be recognised.
+const LANGUAGES: &str = "af am ar as az ba be bg bn bo br bs ca cs cy da de el en es et eu fa fi fo fr gl gu ha haw he \
+    hi hr ht hu hy id is it ja jw ka kk km kn ko la lb ln lo lt lv mg mi mk ml mn mr ms mt my ne nl nn no oc pa pl ps \
+    pt ro ru sa sd si sk sl sn so sq sr su sv sw ta te tg th tk tl tr tt uk ur uz vi yi yo zh";
+
+/// The code of a language that can be recognised, from a tag such as `en` or `zh-Hans`.
+pub fn language_code(tag: &str) -> Result<String, Fault> {
+    let code = tag.trim().split(['-', '_']).next().unwrap_or_default().to_lowercase();
+    if LANGUAGES.split(' ').any(|known| known == code) {
+        Ok(code)
+    } else {
+        Err(Code::InvalidArgument
+            .because(format!("{tag:?} is not a language that can be recognised; use a code such as en or zh.")))
+    }
+}
+
+pub fn samples_in(time: Time) -> usize {
+    time.as_ms().max(0) as usize * (SAMPLE_RATE / 1000)
+}
+
+pub fn time_of(samples: usize) -> Time {
+    Time::ms((samples / (SAMPLE_RATE / 1000)) as i64)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum SpeechEngine {
+    MoonshineBase,
+    WhisperBase,
+}
+
+impl SpeechEngine {
+    pub fn for_language(language: &str) -> Self {
+        if language == "en" { Self::MoonshineBase } else { Self::WhisperBase }
+    }
+
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::MoonshineBase => "Moonshine base",
+            Self::WhisperBase => "Whisper base",
+        }
+    }
+}
+
+/// A word, or one character of Chinese or Japanese. Its text starts with a space where the script has one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Word {
+    pub start: Time,
+    pub end: Time,
+    pub text: String,
+}
+
+/// What an engine made of one stretch of voice.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Utterance {
+    pub language: String,
+    pub engine: SpeechEngine,
+    pub words: Vec<Word>,
+}
+
+/// The speech stage's result for one tile.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Heard {
+    pub utterances: Vec<Utterance>,
+    /// A voice, but no words that could be trusted.
+    pub unclear: Vec<Span>,
+    /// Sound in which no voice was detected: music, noise, and often singing.
+    pub other_sound: Vec<Span>,
+    /// The two channels cancel each other, so one was turned over before they were mixed.
+    pub anti_phase: bool,
+    pub damaged: Vec<Span>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SpeechSource {
+    Asr,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SpeechLine {
+    pub start: Time,
+    pub end: Time,
+    pub text: String,
+    pub source: SpeechSource,
+    pub language: String,
+    pub engine: SpeechEngine,
+    pub words: Vec<Word>,
+}
+
+impl SpeechLine {
+    pub fn span(&self) -> Span {
+        Span::new(self.start, self.end)
+    }
+}
+
+impl Utterance {
+    /// One line for each sentence, with long ones cut where the speaker paused.
+    pub fn lines(&self) -> Vec<SpeechLine> {
+        let mut runs = Vec::new();
+        let mut first = 0;
+        for (index, word) in self.words.iter().enumerate() {
+            let paused = self.words.get(index + 1).is_none_or(|next| next.start - word.end >= PAUSE_BETWEEN_LINES);
+            if paused || (ends_sentence(&word.text) && word.end - self.words[first].start >= SHORTEST_SENTENCE) {
+                cut_to_length(&self.words[first..=index], &mut runs);
+                first = index + 1;
+            }
+        }
+        runs.into_iter().map(|words| self.line(words)).collect()
+    }
+
+    fn line(&self, words: &[Word]) -> SpeechLine {
+        SpeechLine {
+            start: words[0].start,
+            end: words[words.len() - 1].end,
+            text: words.iter().map(|word| word.text.as_str()).collect::<String>().trim().to_owned(),
+            source: SpeechSource::Asr,
+            language: self.language.clone(),
+            engine: self.engine,
+            words: words.iter().map(|word| Word { text: word.text.trim().to_owned(), ..*word }).collect(),
+        }
+    }
+}
+
+fn ends_sentence(word: &str) -> bool {
+    let word = word.trim().trim_end_matches(['"', '\'', '”', '’', ')']);
+    word.ends_with(['.', '?', '!', '。', '？', '！']) && !["Mr.", "Mrs.", "Ms.", "Dr.", "St."].contains(&word)
+}
+
+fn cut_to_length<'a>(words: &'a [Word], runs: &mut Vec<&'a [Word]>) {
+    let whole = Span::new(words[0].start, words[words.len() - 1].end);
+    let merit = |&cut: &usize| {
+        let (before, after) = (&words[cut - 1], &words[cut]);
+        let comma =
+            if before.text.ends_with([',', ';', ':', '，', '、', '；']) { Time::ms(400) } else { Time::ZERO };
+        after.start - before.end + comma - after.start.distance(whole.middle()) / 10
+    };
+    match (1..words.len()).max_by_key(merit).filter(|_| whole.length() > LONGEST_LINE) {
+        Some(cut) => {
+            cut_to_length(&words[..cut], runs);
+            cut_to_length(&words[cut..], runs);
+        }
+        None => runs.push(words),
+    }
+}

@@ -1,0 +1,8 @@
+//! The MCP tools, over standard input and output and over HTTP.
+
+mod arguments;
+mod reply;
+mod tools;
+mod transport;
+
+pub use transport::{serve_http, serve_stdio};

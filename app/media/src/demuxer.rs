@@ -1,0 +1,299 @@
+//! Opens a file, chooses its streams, and hands out packets on one clock with seeks that never land late.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
+use std::sync::{Arc, OnceLock};
+
+use evidence::Time;
+use ffmpeg_next::format::context::{Input, StreamIo};
+use ffmpeg_next::format::stream::Disposition;
+use ffmpeg_next::media::Type;
+use ffmpeg_next::{Dictionary, Error, Packet, Stream, codec, decoder};
+
+use crate::splices::Splices;
+use crate::{MediaError, Result, ffi};
+
+/// Formats that hold their own media. Playlists and the like, which name other files, are not among them.
+const FORMATS: &str = "mov,matroska,mpegts,mpeg,avi,flv,live_flv,asf,ogg,mxf,dv,rm,nut,wtv,ivf,gif,yuv4mpegpipe,\
+    mp3,aac,wav,w64,flac,aiff,caf,ac3,eac3,dts,amr,wv,ape,au";
+/// A demuxer that fails this often in a row has reached the end of what it can read.
+const MOST_BAD_READS: usize = 1000;
+/// Streams are interleaved loosely, so in a truncated file one ends a little before the other.
+pub(crate) const END_SLACK: Time = Time::secs(1);
+
+/// A file that any number of demuxers read at once.
+pub struct Source {
+    file: File,
+    splices: OnceLock<Splices>,
+}
+
+impl Source {
+    pub fn new(file: File) -> Arc<Self> {
+        ffmpeg_next::log::set_level(ffmpeg_next::log::Level::Quiet);
+        Arc::new(Self { file, splices: OnceLock::new() })
+    }
+
+    fn open(self: &Arc<Self>) -> Result<Input> {
+        let mut options = Dictionary::new();
+        options.set("format_whitelist", FORMATS);
+        options.set("protocol_whitelist", "none");
+        let reader = StreamIo::from_read_seek(Reader { source: self.clone(), position: 0 })?;
+        ffmpeg_next::format::input_from_stream(reader, None, Some(options)).map_err(|_| self.why_unplayable())
+    }
+
+    pub(crate) fn why_unplayable(&self) -> MediaError {
+        let mut head = vec![0; 1 << 16];
+        let format = match self.file.read_at(&mut head, 0) {
+            Ok(0) => return MediaError::Empty,
+            Ok(length) => ffi::announced_format(&head[..length]).unwrap_or_default(),
+            Err(error) => return MediaError::Read(error.to_string()),
+        };
+        match format.split(',').next().filter(|name| FORMATS.split(',').any(|allowed| allowed == *name)) {
+            Some("mov") => MediaError::Incomplete("MP4".into()),
+            Some(name) => MediaError::Incomplete(name.to_uppercase()),
+            None => MediaError::NotMedia,
+        }
+    }
+}
+
+/// Keeps its own position, since the file's is shared with other demuxers and other processes.
+struct Reader {
+    source: Arc<Source>,
+    position: u64,
+}
+
+impl Read for Reader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.source.file.read_at(buffer, self.position).inspect(|&count| self.position += count as u64)
+    }
+}
+
+impl Seek for Reader {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let position = match to {
+            SeekFrom::Start(position) => Some(position),
+            SeekFrom::Current(offset) => self.position.checked_add_signed(offset),
+            SeekFrom::End(offset) => self.source.file.metadata()?.len().checked_add_signed(offset),
+        };
+        self.position = position.filter(|&at| i64::try_from(at).is_ok()).ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(self.position)
+    }
+}
+
+/// One stream, and how its timestamps map to playback time.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Track {
+    pub index: usize,
+    seconds_per_tick: f64,
+    origin: f64,
+}
+
+impl Track {
+    pub fn seconds(self, timestamp: i64) -> f64 {
+        timestamp as f64 * self.seconds_per_tick - self.origin
+    }
+
+    pub fn time(self, timestamp: i64) -> Time {
+        Time::from_secs_f64(self.seconds(timestamp))
+    }
+
+    pub fn timestamp(self, at: Time) -> i64 {
+        ((at.as_secs_f64() + self.origin) / self.seconds_per_tick).round() as i64
+    }
+
+    pub fn start_of(self, packet: &Packet) -> Option<Time> {
+        packet.pts().or(packet.dts()).map(|timestamp| self.time(timestamp))
+    }
+
+    pub fn end_of(self, packet: &Packet) -> Option<Time> {
+        packet.pts().or(packet.dts()).map(|timestamp| self.time(timestamp.saturating_add(packet.duration())))
+    }
+}
+
+pub struct Demuxer {
+    pub(crate) source: Arc<Source>,
+    pub(crate) input: Input,
+    pub(crate) picture: Option<Track>,
+    pub(crate) sound: Option<Track>,
+    /// The file's own time, in seconds, at the start of playback.
+    pub(crate) origin: f64,
+    wanted: Vec<usize>,
+    untouched: bool,
+    peeked: Option<Packet>,
+    /// The last byte position seen in each stream, since not every packet has one.
+    positions: Vec<i64>,
+}
+
+impl Demuxer {
+    pub fn open(source: Arc<Source>) -> Result<Self> {
+        let input = source.open()?;
+        let (picture, sound) = (choose(&input, Type::Video), choose(&input, Type::Audio));
+        let start =
+            |stream: &Stream| known(stream.start_time()).map(|start| start as f64 * f64::from(stream.time_base()));
+        let origin = picture.iter().chain(&sound).filter_map(start).reduce(f64::min).unwrap_or(0.0);
+        let track =
+            |stream: Stream| Track { index: stream.index(), seconds_per_tick: stream.time_base().into(), origin };
+        let (picture, sound) = (picture.map(track), sound.map(track));
+        let (wanted, positions) = (Vec::new(), Vec::new());
+        let mut demuxer =
+            Self { source, input, picture, sound, origin, wanted, untouched: true, peeked: None, positions };
+        if matches!(demuxer.format(), "mpegts" | "mpeg") && demuxer.source.splices.get().is_none() {
+            let splices = Splices::scan(&mut demuxer)?;
+            demuxer.source.splices.get_or_init(|| splices);
+        }
+        Ok(demuxer)
+    }
+
+    pub(crate) fn format(&self) -> &'static str {
+        let format = self.input.format();
+        FORMATS.split(',').find(|&name| format.name().split(',').next() == Some(name)).unwrap_or_default()
+    }
+
+    pub(crate) fn splices(&self) -> Option<&Splices> {
+        self.source.splices.get()
+    }
+
+    pub(crate) fn track(&self, index: usize) -> Option<Track> {
+        self.input.stream(index).map(|stream| Track {
+            index,
+            seconds_per_tick: stream.time_base().into(),
+            origin: self.origin,
+        })
+    }
+
+    pub(crate) fn stream(&self, track: Track) -> Result<Stream<'_>> {
+        Ok(self.input.stream(track.index).ok_or(Error::StreamNotFound)?)
+    }
+
+    /// Where a stream should end, if its index names bytes that the file does not have. One stream can be cut
+    /// short like this while the other plays on.
+    pub(crate) fn lost_end(&mut self, track: Track) -> Option<Time> {
+        let last = ffi::indexed_key_frame(&mut self.input, track.index, i64::MAX)?;
+        let length = self.source.file.metadata().ok()?.len();
+        let duration = known(self.input.stream(track.index)?.duration())?;
+        (last.position >= length as i64).then(|| track.time(duration.max(last.timestamp)))
+    }
+
+    /// A decoder on one thread: the engine runs as many of them as there are cores.
+    pub(crate) fn decoder(&self, track: Track) -> Result<decoder::Opened> {
+        let stream = self.stream(track)?;
+        let mut decoder = codec::Context::from_parameters(stream.parameters())?.decoder();
+        decoder.set_packet_time_base(stream.time_base());
+        let mut options = Dictionary::new();
+        options.set("threads", "1");
+        options.set("max_pixels", &(evidence::Probe::LARGEST.area() * 2).to_string());
+        let codec = decoder::find(stream.parameters().id()).ok_or(Error::DecoderNotFound)?;
+        Ok(decoder.open_as_with(codec, options)?)
+    }
+
+    pub(crate) fn select(&mut self, streams: Vec<usize>) {
+        ffi::read_only(&mut self.input, &streams);
+        self.wanted = streams;
+        self.peeked = None;
+    }
+
+    /// The next packet of a selected stream.
+    pub(crate) fn next_packet(&mut self) -> Result<Option<Packet>> {
+        if let Some(packet) = self.peeked.take() {
+            return Ok(Some(packet));
+        }
+        self.untouched = false;
+        let mut bad_reads = 0;
+        while bad_reads < MOST_BAD_READS {
+            let mut packet = Packet::empty();
+            match packet.read(&mut self.input) {
+                Ok(()) if self.wanted.contains(&packet.stream()) => {
+                    self.place(&mut packet);
+                    return Ok(Some(packet));
+                }
+                Ok(()) => {}
+                Err(Error::Eof) => break,
+                Err(_) => bad_reads += 1,
+            }
+        }
+        // FFmpeg reports a failing disk and a short file alike, and only one of them is the end.
+        match ffi::read_failure(&self.input) {
+            Some(error) => Err(MediaError::Read(error.to_string())),
+            None => Ok(None),
+        }
+    }
+
+    fn place(&mut self, packet: &mut Packet) {
+        let stream = packet.stream();
+        self.positions.resize(self.positions.len().max(stream + 1), 0);
+        self.positions[stream] = self.positions[stream].max(packet.position() as i64);
+        packet.set_position(self.positions[stream] as isize);
+        if let Some(splices) = self.splices() {
+            let shift = splices.shift(stream, self.positions[stream]);
+            packet.set_pts(packet.pts().map(|pts| pts + shift));
+            packet.set_dts(packet.dts().map(|dts| dts + shift));
+        }
+    }
+
+    pub(crate) fn rewind(&mut self) -> Result<()> {
+        if !self.untouched {
+            // Formats disagree on what a seek to zero means when timestamps start below or above it.
+            self.input = self.source.open()?;
+            self.untouched = true;
+            self.positions.clear();
+            self.select(self.wanted.clone());
+        }
+        Ok(())
+    }
+
+    /// Goes to somewhere around `at`, or says that it cannot.
+    pub(crate) fn jump(&mut self, track: Track, at: Time) -> bool {
+        (self.untouched, self.peeked) = (false, None);
+        self.positions.clear();
+        if let Some(position) = self.splices().map(|splices| splices.position_before(at)) {
+            self.positions = vec![position; self.input.nb_streams() as usize];
+            return ffi::seek_byte(&mut self.input, position);
+        }
+        // Matroska indexes only the picture.
+        let indexed = self.picture.filter(|_| self.format() == "matroska").unwrap_or(track);
+        ffi::seek_timestamp(&mut self.input, indexed.index, indexed.timestamp(at))
+    }
+
+    /// Selects one stream and goes to a key packet no later than `at`, whose time it returns, or else to the start.
+    pub(crate) fn seek(&mut self, track: Track, at: Time) -> Result<Option<Time>> {
+        self.select(vec![track.index]);
+        let is_sound = self.sound.is_some_and(|sound| sound.index == track.index);
+        let mut back = Time::ZERO;
+        while back < at {
+            let landed = self.jump(track, at - back);
+            while landed && let Some(packet) = self.next_packet()? {
+                let Some(start) = track.start_of(&packet) else { continue };
+                if (packet.is_key() || is_sound) && start <= at {
+                    self.peeked = Some(packet);
+                    return Ok(Some(start));
+                }
+                if packet.dts().map_or(start, |dts| track.time(dts)) > at {
+                    break;
+                }
+            }
+            back = back * 3 + Time::secs(1);
+        }
+        self.rewind().map(|()| None)
+    }
+}
+
+pub(crate) fn known(timestamp: i64) -> Option<i64> {
+    (timestamp != ffmpeg_next::ffi::AV_NOPTS_VALUE).then_some(timestamp)
+}
+
+/// The stream that a player would choose. Cover art and chapter thumbnails are not pictures.
+fn choose(input: &Input, medium: Type) -> Option<Stream<'_>> {
+    let aside = Disposition::COMMENT | Disposition::VISUAL_IMPAIRED | Disposition::KARAOKE | Disposition::DUB;
+    let candidates = input.streams().filter(|stream| {
+        stream.parameters().medium() == medium && !stream.disposition().contains(Disposition::ATTACHED_PIC)
+    });
+    candidates.min_by_key(|stream| {
+        let flags = stream.disposition();
+        (
+            decoder::find(stream.parameters().id()).is_none(),
+            flags.intersects(aside),
+            !flags.contains(Disposition::DEFAULT),
+        )
+    })
+}

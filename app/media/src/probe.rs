@@ -1,0 +1,122 @@
+//! What a file really holds, measured from its packets and its first frame rather than taken from its header.
+
+use evidence::matching::one_line;
+use evidence::video::SoundTrack;
+use evidence::{Probe, Size, Stream, Time};
+use ffmpeg_next::media::Type;
+
+use crate::demuxer::{Track, known};
+use crate::{Demuxer, MediaError, Pictures, Result, Wanted, ffi};
+
+/// Headers are often off by a few frames. A file that falls shorter than this has lost its end.
+const HEADER_SLACK: Time = Time::ms(700);
+const LONGEST_TITLE: usize = 200;
+
+pub fn probe(demuxer: &mut Demuxer) -> Result<Probe> {
+    let picture = stream(demuxer, demuxer.picture, picture_size)?;
+    let sound = stream(demuxer, demuxer.sound, sound_track)?;
+    let declared = declared_end(demuxer);
+    let (media_end, file_end) = match demuxer.splices() {
+        Some(splices) => (splices.end, splices.end),
+        None => real_end(demuxer, declared)?,
+    };
+    if media_end <= Time::ZERO {
+        return Err(demuxer.source.why_unplayable());
+    }
+    let claimed_duration =
+        declared.filter(|&declared| declared - file_end > HEADER_SLACK.min(declared / 4).max(Time::ms(150)));
+    match (&picture, &sound) {
+        (Stream::Present(_), _) | (_, Stream::Present(_)) => {}
+        _ if claimed_duration.is_some() => return Err(demuxer.source.why_unplayable()),
+        (Stream::Undecodable(codec), _) => return Err(MediaError::Undecodable(format!("picture ({codec})"))),
+        (_, Stream::Undecodable(codec)) => return Err(MediaError::Undecodable(format!("sound ({codec})"))),
+        _ => return Err(MediaError::NotMedia),
+    }
+    if media_end > Probe::LONGEST {
+        return Err(MediaError::TooLong(media_end));
+    }
+    let title = ffi::title(&demuxer.input).map(|title| one_line(title.trim()).chars().take(LONGEST_TITLE).collect());
+    Ok(Probe {
+        duration: media_end,
+        claimed_duration,
+        title: title.filter(|title: &String| !title.is_empty()),
+        picture,
+        sound,
+    })
+}
+
+fn stream<T>(
+    demuxer: &mut Demuxer,
+    track: Option<Track>,
+    examine: fn(&mut Demuxer, Track) -> Result<Option<T>>,
+) -> Result<Stream<T>> {
+    let Some(track) = track else { return Ok(Stream::Absent) };
+    match examine(demuxer, track) {
+        Ok(Some(found)) => Ok(Stream::Present(found)),
+        Ok(None) | Err(MediaError::Ffmpeg(_)) => {
+            Ok(Stream::Undecodable(demuxer.stream(track)?.parameters().id().name().to_owned()))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+fn picture_size(demuxer: &mut Demuxer, track: Track) -> Result<Option<Size>> {
+    let within_limit =
+        |size: Size| if size.area() > Probe::LARGEST.area() { Err(MediaError::TooLarge(size)) } else { Ok(size) };
+    within_limit(ffi::coded_size(&demuxer.stream(track)?))?;
+    let mut pictures = Pictures::new(demuxer, Wanted::At(Vec::new()))?;
+    pictures.go_to(demuxer, Time::ZERO)?;
+    pictures.advance(demuxer, Probe::LONGEST * 2)?;
+    pictures.current().map(|frame| within_limit(frame.displayed_size())).transpose()
+}
+
+fn sound_track(demuxer: &mut Demuxer, track: Track) -> Result<Option<SoundTrack>> {
+    demuxer.decoder(track)?;
+    let tracks = || demuxer.input.streams().filter(|stream| stream.parameters().medium() == Type::Audio);
+    Ok(Some(SoundTrack {
+        number: tracks().filter(|stream| stream.index() <= track.index).count(),
+        of: tracks().count(),
+    }))
+}
+
+/// Where the header says that playback ends. Formats differ on whether a late start counts in the duration, so
+/// this is the earlier of the two readings.
+fn declared_end(demuxer: &Demuxer) -> Option<Time> {
+    if demuxer.format() == "avi" {
+        // FFmpeg scales a short AVI's duration to its size, but leaves the count of frames as written.
+        let track = demuxer.picture?;
+        return Some(track.time(demuxer.stream(track).ok()?.frames()));
+    }
+    let duration = known(demuxer.input.duration()).filter(|_| ffi::declares_duration(&demuxer.input))?;
+    Some(Time::ms(duration / 1000) - Time::from_secs_f64(demuxer.origin.max(0.0)))
+}
+
+/// Where picture and sound end, and where the last stream of any kind does, from the file's last packets.
+fn real_end(demuxer: &mut Demuxer, declared: Option<Time>) -> Result<(Time, Time)> {
+    let chosen: Vec<Track> = demuxer.picture.into_iter().chain(demuxer.sound).collect();
+    let Some(&lead) = chosen.first() else { return Err(MediaError::NotMedia) };
+    let guess =
+        declared.or(known(demuxer.input.duration()).map(|duration| Time::ms(duration / 1000))).unwrap_or_default();
+    demuxer.select((0..demuxer.input.nb_streams() as usize).collect());
+    let mut back = Time::secs(2);
+    loop {
+        let from_start = back >= guess || !demuxer.jump(lead, guess - back);
+        if from_start {
+            demuxer.rewind()?;
+        }
+        let (mut media_end, mut file_end) = (Time::ZERO, Time::ZERO);
+        while let Some(packet) = demuxer.next_packet()? {
+            let end = demuxer.track(packet.stream()).and_then(|track| track.end_of(&packet));
+            if let Some(end) = end.filter(|_| !ffi::is_unplayed(&packet)) {
+                file_end = file_end.max(end);
+                if chosen.iter().any(|track| track.index == packet.stream()) {
+                    media_end = media_end.max(end);
+                }
+            }
+        }
+        if from_start || media_end > Time::ZERO {
+            return Ok((media_end, file_end));
+        }
+        back = back * 3;
+    }
+}

@@ -1,0 +1,4 @@
+//! Pictures for people and assistants to look at.
+
+pub mod sheet;
+mod text;

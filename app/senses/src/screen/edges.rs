@@ -1,0 +1,145 @@
+//! The cheap test: a map of a picture's edges, in cells laid out so that comparing them vectorises.
+//!
+//! Each sample is half the difference between two pixels on a diagonal, which sees upright and level strokes
+//! alike. Even rows of a cell are taken from brightness and odd rows from colour, so text of any colour shows.
+
+use evidence::signal::{Plane, Planes};
+use evidence::{Rect, Size};
+
+pub const SIDE: usize = 16;
+pub type Cell = [u8; SIDE * SIDE];
+/// A sample where there is no edge.
+pub const FLAT: u8 = 128;
+/// A sample that changes by less from one look to the next is only noise.
+const STIR: u8 = 8;
+
+pub fn strength(sample: u8) -> u8 {
+    sample.abs_diff(FLAT)
+}
+
+/// Text keeps its edges exactly, even as the picture behind it changes their strength a little.
+pub fn is_steady(now: u8, before: u8) -> bool {
+    now.abs_diff(before) <= strength(now) / 4
+}
+
+pub fn is_new(now: u8, when_read: u8) -> bool {
+    now.abs_diff(when_read) > strength(now) / 2
+}
+
+#[derive(Clone, Default)]
+pub struct Edges {
+    pub frame: Size,
+    pub grid: Size,
+    pub cells: Vec<Cell>,
+}
+
+/// Counts of one cell's samples. All but `stirred` count only those at least as strong as the cell's bar.
+#[derive(Clone, Copy, Default)]
+pub struct Tally {
+    /// Steady and new, by direction: a stroke has both, and the outline of an object only one.
+    pub rising: u8,
+    pub falling: u8,
+    pub unsteady: u8,
+    pub stirred: u8,
+}
+
+impl Tally {
+    pub fn of(now: &Cell, before: &Cell, when_read: &Cell, bar: u8) -> Self {
+        let mut tally = Self::default();
+        // The last row, one of colour, is left out so that no count can overflow its byte.
+        for index in 0..now.len() - SIDE {
+            let (sample, strong) = (now[index], strength(now[index]) >= bar);
+            let steady = is_steady(sample, before[index]);
+            let fresh = strong & steady & is_new(sample, when_read[index]);
+            tally.rising += u8::from(fresh & (sample > FLAT));
+            tally.falling += u8::from(fresh & (sample < FLAT));
+            tally.unsteady += u8::from(strong & !steady);
+            tally.stirred += u8::from(sample.abs_diff(before[index]) >= STIR);
+        }
+        tally
+    }
+
+    pub fn fresh(self) -> u8 {
+        self.rising + self.falling
+    }
+}
+
+impl Edges {
+    pub fn flat(frame: Size) -> Self {
+        let grid = Size::new(frame.width.div_ceil(SIDE as u32), frame.height.div_ceil(SIDE as u32));
+        Self { frame, grid, cells: vec![[FLAT; SIDE * SIDE]; grid.area() as usize] }
+    }
+
+    /// Measures a picture of this map's size.
+    pub fn measure(&mut self, [brightness, blue, red]: &Planes) {
+        let columns = self.grid.width as usize;
+        let mut rows = [vec![FLAT; columns * SIDE], vec![FLAT; columns * SIDE]];
+        let mut halves = [vec![FLAT; columns * SIDE / 2], vec![FLAT; columns * SIDE / 2]];
+        for y in (0..(self.frame.height as usize).saturating_sub(2)).step_by(2) {
+            diagonal(brightness, y, 2, &mut rows[0]);
+            diagonal(blue, y / 2, 1, &mut halves[0]);
+            diagonal(red, y / 2, 1, &mut halves[1]);
+            for ((pair, &blue), &red) in rows[1].as_chunks_mut().0.iter_mut().zip(&halves[0]).zip(&halves[1]) {
+                *pair = [blue, red];
+            }
+            for (row, samples) in rows.iter().enumerate() {
+                for (cell, samples) in self.cells[y / SIDE * columns..].iter_mut().zip(samples.as_chunks::<SIDE>().0) {
+                    cell[(y % SIDE + row) * SIDE..][..SIDE].copy_from_slice(samples);
+                }
+            }
+        }
+    }
+
+    /// A sample by its place in all the cells, end to end.
+    pub fn sample(&self, index: usize) -> u8 {
+        self.cells.as_flattened()[index]
+    }
+
+    /// Each sample in an area: how far across the area it is, and its index.
+    pub fn samples_in(&self, area: Rect) -> impl Iterator<Item = (u32, usize)> + use<> {
+        let columns = self.grid.width as usize;
+        let index =
+            move |x: usize, y: usize| (y / SIDE * columns + x / SIDE) * SIDE * SIDE + y % SIDE * SIDE + x % SIDE;
+        (area.y..area.bottom())
+            .flat_map(move |y| (area.x..area.right()).map(move |x| (x - area.x, index(x as usize, y as usize))))
+    }
+
+    pub fn cells_in(&self, area: Rect) -> impl Iterator<Item = usize> + use<> {
+        let (side, columns) = (SIDE as u32, self.grid.width);
+        let row = move |y: u32| (area.x / side..area.right().div_ceil(side)).map(move |x| (y * columns + x) as usize);
+        (area.y / side..area.bottom().div_ceil(side)).flat_map(row)
+    }
+
+    /// The pixels under a rectangle of cells.
+    pub fn area_of(&self, cells: Rect) -> Rect {
+        let side = SIDE as u32;
+        Rect::from_edges(cells.x * side, cells.y * side, cells.right() * side, cells.bottom() * side)
+            .intersection(self.frame.rect())
+    }
+
+    /// The share of samples that are on a sharp edge.
+    pub fn detail(&self) -> f32 {
+        let sharp =
+            |half: &[u8; 128]| u32::from(half.iter().map(|&sample| u8::from(strength(sample) >= 12)).sum::<u8>());
+        self.cells.as_flattened().as_chunks().0.iter().map(sharp).sum::<u32>() as f32 / self.frame.area().max(1) as f32
+    }
+
+    /// Whether a cell looks like small print: sharp strokes close together, on a plain ground.
+    pub fn is_fine_print(&self, cell: usize) -> bool {
+        let (mut turns, mut plain) = (0, 0);
+        for row in self.cells[cell].as_chunks::<SIDE>().0.iter().step_by(2) {
+            let mut strong = row.iter().filter(|&&sample| strength(sample) >= 24).map(|&sample| sample > FLAT);
+            let mut rising = strong.next();
+            turns += strong.filter(|&now| rising.replace(now) != Some(now)).count();
+            plain += row.iter().filter(|&&sample| strength(sample) <= 2).count();
+        }
+        turns >= 10 && plain >= 32
+    }
+}
+
+fn diagonal(plane: &Plane, y: usize, step: usize, samples: &mut [u8]) {
+    let below = plane.row((y + step).min(plane.size.height as usize - 1)).get(step..).unwrap_or_default();
+    for ((sample, &here), &there) in samples.iter_mut().zip(plane.row(y)).zip(below) {
+        *sample = (u16::from(there) + u16::from(!here)).div_ceil(2) as u8;
+    }
+}

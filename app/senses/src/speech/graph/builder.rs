@@ -1,0 +1,137 @@
+//! Writes an ONNX graph, with its large weights in a file beside it so that ONNX Runtime maps them.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::Path;
+
+use prost::Message;
+use tract_onnx::pb::attribute_proto::AttributeType;
+use tract_onnx::pb::tensor_proto::{DataLocation, DataType};
+use tract_onnx::pb::{
+    AttributeProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto, StringStringEntryProto, TensorProto,
+    TypeProto, ValueInfoProto, type_proto,
+};
+
+use crate::Result;
+
+/// ONNX Runtime's own fused operators.
+const FUSED: [&str; 5] = ["DynamicQuantizeMatMul", "FusedMatMul", "Gelu", "MultiHeadAttention", "RotaryEmbedding"];
+const FUSED_DOMAIN: &str = "com.microsoft";
+const PAGE: usize = 4096;
+
+/// The name of a value in the graph.
+pub type Value = String;
+
+pub enum Attribute<'a> {
+    Int(&'a str, usize),
+    Ints(&'a str, &'a [i64]),
+    Float(&'a str, f32),
+}
+
+#[derive(Default)]
+pub struct Graph(GraphProto);
+
+impl Graph {
+    fn name(&self) -> Value {
+        format!("v{}", self.0.node.len() + self.0.initializer.len() + self.0.input.len())
+    }
+
+    fn info(name: &str, kind: DataType) -> ValueInfoProto {
+        let tensor = type_proto::Value::TensorType(type_proto::Tensor { elem_type: kind as i32, shape: None });
+        ValueInfoProto {
+            name: name.into(),
+            r#type: Some(TypeProto { value: Some(tensor), ..Default::default() }),
+            ..Default::default()
+        }
+    }
+
+    pub fn input(&mut self, kind: DataType) -> Value {
+        let name = self.name();
+        self.0.input.push(Self::info(&name, kind));
+        name
+    }
+
+    pub fn output(&mut self, value: &str) {
+        self.0.output.push(Self::info(value, DataType::Float));
+    }
+
+    pub fn constant(&mut self, kind: DataType, shape: &[usize], raw_data: Vec<u8>) -> Value {
+        let (name, dims) = (self.name(), shape.iter().map(|&side| side as i64).collect());
+        self.0.initializer.push(TensorProto {
+            name: name.clone(),
+            data_type: kind as i32,
+            dims,
+            raw_data,
+            ..Default::default()
+        });
+        name
+    }
+
+    pub fn floats(&mut self, shape: &[usize], values: &[f32]) -> Value {
+        self.constant(DataType::Float, shape, values.iter().flat_map(|value| value.to_le_bytes()).collect())
+    }
+
+    pub fn integers(&mut self, values: &[i64]) -> Value {
+        self.constant(DataType::Int64, &[values.len()], values.iter().flat_map(|value| value.to_le_bytes()).collect())
+    }
+
+    pub fn op(&mut self, op: &str, inputs: &[&str], attributes: &[Attribute]) -> Value {
+        let attribute = |attribute: &Attribute| {
+            let of = |name: &str, kind: AttributeType| AttributeProto {
+                name: name.into(),
+                r#type: kind as i32,
+                ..Default::default()
+            };
+            match *attribute {
+                Attribute::Int(name, i) => AttributeProto { i: i as i64, ..of(name, AttributeType::Int) },
+                Attribute::Ints(name, ints) => AttributeProto { ints: ints.to_vec(), ..of(name, AttributeType::Ints) },
+                Attribute::Float(name, f) => AttributeProto { f, ..of(name, AttributeType::Float) },
+            }
+        };
+        let name = self.name();
+        self.0.node.push(NodeProto {
+            op_type: op.into(),
+            domain: if FUSED.contains(&op) { FUSED_DOMAIN } else { "" }.into(),
+            // An absent bias comes last, and ONNX Runtime can crash if it is given as an empty name.
+            input: inputs.iter().filter(|input| !input.is_empty()).map(|&input| input.into()).collect(),
+            output: vec![name.clone()],
+            attribute: attributes.iter().map(attribute).collect(),
+            ..Default::default()
+        });
+        name
+    }
+
+    pub fn reshape(&mut self, value: &str, shape: &[i64]) -> Value {
+        let shape = self.integers(shape);
+        self.op("Reshape", &[value, &shape], &[])
+    }
+
+    pub fn transpose(&mut self, value: &str, order: &[i64]) -> Value {
+        self.op("Transpose", &[value], &[Attribute::Ints("perm", order)])
+    }
+
+    /// Writes `NAME.onnx` and `NAME.weights`.
+    pub fn save(mut self, folder: &Path, name: &str) -> Result<()> {
+        let location = format!("{name}.weights");
+        let (mut weights, mut offset) = (File::create(folder.join(&location))?, 0);
+        for tensor in self.0.initializer.iter_mut().filter(|tensor| tensor.raw_data.len() >= PAGE) {
+            let bytes = std::mem::take(&mut tensor.raw_data);
+            let padded = bytes.len().next_multiple_of(PAGE);
+            weights.write_all(&bytes)?;
+            weights.write_all(&vec![0; padded - bytes.len()])?;
+            let place =
+                [("location", location.clone()), ("offset", offset.to_string()), ("length", bytes.len().to_string())];
+            tensor.external_data = place.map(|(key, value)| StringStringEntryProto { key: key.into(), value }).into();
+            tensor.data_location = Some(DataLocation::External as i32);
+            offset += padded;
+        }
+        self.0.name = name.into();
+        let opset_import = [("", 17), (FUSED_DOMAIN, 1)]
+            .map(|(domain, version)| OperatorSetIdProto { domain: domain.into(), version });
+        let model =
+            ModelProto { ir_version: 8, opset_import: opset_import.into(), graph: Some(self.0), ..Default::default() };
+        let mut graph = File::create(folder.join(format!("{name}.onnx")))?;
+        graph.write_all(&model.encode_to_vec())?;
+        Ok(weights.sync_all().and(graph.sync_all())?)
+    }
+}

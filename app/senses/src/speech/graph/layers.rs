@@ -1,0 +1,251 @@
+//! The two transformers, layer by layer. Activations are shaped [1, tokens, width].
+
+use tract_onnx::pb::tensor_proto::DataType;
+
+use super::builder::Attribute::{Float, Int, Ints};
+use super::builder::{Graph, Value};
+use super::weights::{Quantised, Weights};
+use super::{Architecture, Family, HEADS};
+use crate::Result;
+
+/// Moonshine turns this many dimensions of each head by position.
+const ROTARY: usize = 32;
+/// More than the 30 s of sound that an encoder is ever given.
+const ROTARY_POSITIONS: usize = 1280;
+
+pub struct Layers<'a> {
+    graph: Graph,
+    architecture: &'a Architecture,
+    weights: &'a Weights,
+    signed: bool,
+    rotary_tables: Option<[Value; 2]>,
+}
+
+impl<'a> Layers<'a> {
+    pub fn new(architecture: &'a Architecture, weights: &'a Weights, signed: bool) -> Self {
+        Self { graph: Graph::default(), architecture, weights, signed, rotary_tables: None }
+    }
+
+    /// The two exports name the same parts differently.
+    fn named<T>(&self, whisper: T, moonshine: T) -> T {
+        if self.architecture.family == Family::Whisper { whisper } else { moonshine }
+    }
+
+    pub fn encoder(mut self) -> Result<Graph> {
+        let [sound, positions] = [DataType::Float, DataType::Int64].map(|kind| self.graph.input(kind));
+        let x = match self.architecture.family {
+            Family::Whisper => self.whisper_stem(&sound)?,
+            Family::Moonshine => self.moonshine_stem(&sound)?,
+        };
+        let x = self.graph.transpose(&x, &[0, 2, 1]);
+        let mut x = self.add_positions(x, &positions)?;
+        for layer in 0..self.architecture.layers {
+            let at = |name: &str| format!("layers.{layer}.{name}");
+            let [query, key, value] = self.self_projections(&x, &positions, layer)?;
+            let attended = self.graph.op("MultiHeadAttention", &[&query, &key, &value], &[Int("num_heads", HEADS)]);
+            x = self.add_linear(&x, &attended, &at(self.named("self_attn.out_proj", "self_attn.dense")))?;
+            let normed = self.norm(&x, &at(self.named("final_layer_norm", "post_attention_layernorm")))?;
+            x = self.add_gelu_block(&x, &normed, &at(self.named("", "mlp.")))?;
+        }
+        let x = self.norm(&x, "layer_norm")?;
+        self.graph.output(&x);
+        Ok(self.graph)
+    }
+
+    pub fn memory(mut self) -> Result<Graph> {
+        let hidden = self.graph.input(DataType::Float);
+        for layer in 0..self.architecture.layers {
+            for part in ["k_proj", "v_proj"] {
+                let projected = self.linear(&hidden, &format!("layers.{layer}.encoder_attn.{part}"))?;
+                let heads = self.split_heads(&projected);
+                self.graph.output(&heads);
+            }
+        }
+        Ok(self.graph)
+    }
+
+    pub fn decoder(mut self) -> Result<Graph> {
+        let [tokens, positions] = [(); 2].map(|()| self.graph.input(DataType::Int64));
+        let [past_mask, memory_mask] = [(); 2].map(|()| self.graph.input(DataType::Float));
+        let vocabulary = self.weights.quantised("embed_tokens.weight")?;
+        let unembedding = vocabulary.transposed();
+        let [table, scale, zero] = self.quantised(vocabulary);
+        let rows = self.graph.op("Gather", &[&table, &tokens], &[]);
+        let x = self.graph.op("DequantizeLinear", &[&rows, &scale, &zero], &[]);
+        let mut x = self.add_positions(x, &positions)?;
+        let (mut presents, mut timing) = (Vec::new(), Vec::new());
+        for layer in 0..self.architecture.layers {
+            let at = |name: &str| format!("layers.{layer}.{name}");
+            let [past_key, past_value, memory_key, memory_value] = [(); 4].map(|()| self.graph.input(DataType::Float));
+            let [query, key, value] = self.self_projections(&x, &positions, layer)?;
+            let [key, value] = [(past_key, key), (past_value, value)].map(|(past, new)| {
+                let new = self.split_heads(&new);
+                self.graph.op("Concat", &[&past, &new], &[Int("axis", 1)])
+            });
+            let (attended, _) = self.attend(&query, &key, &value, &past_mask);
+            x = self.add_linear(&x, &attended, &at(self.named("self_attn.out_proj", "self_attn.dense")))?;
+            presents.extend([key, value]);
+
+            let normed = self.norm(&x, &at(self.named("encoder_attn_layer_norm", "post_attention_layernorm")))?;
+            let query = self.linear(&normed, &at("encoder_attn.q_proj"))?;
+            let (attended, attention) = self.attend(&query, &memory_key, &memory_value, &memory_mask);
+            x = self.add_linear(&x, &attended, &at(self.named("encoder_attn.out_proj", "encoder_attn.dense")))?;
+            let heads = self.architecture.timing_heads.iter().filter(|(of, _)| *of == layer);
+            let heads: Vec<i64> = heads.map(|&(_, head)| head as i64).collect();
+            if !heads.is_empty() {
+                let heads = self.graph.integers(&heads);
+                timing.push(self.graph.op("Gather", &[&attention, &heads], &[]));
+            }
+
+            let normed = self.norm(&x, &at(self.named("final_layer_norm", "final_layernorm")))?;
+            x = match self.architecture.family {
+                Family::Whisper => self.add_gelu_block(&x, &normed, &at(""))?,
+                Family::Moonshine => self.add_gated_block(&x, &normed, &at("mlp."))?,
+            };
+        }
+        let x = self.norm(&x, self.named("layer_norm", "norm"))?;
+        let logits = self.multiply(&x, unembedding, "");
+        let likelihoods = self.graph.op("LogSoftmax", &[&logits], &[]);
+        let timing = self.graph.op("Concat", &Vec::from_iter(timing.iter().map(String::as_str)), &[Int("axis", 0)]);
+        [likelihoods, timing].iter().chain(&presents).for_each(|value| self.graph.output(value));
+        Ok(self.graph)
+    }
+
+    fn whisper_stem(&mut self, mel: &str) -> Result<Value> {
+        let x = self.convolve(mel, "conv1", 1, 1, "Gelu")?;
+        self.convolve(&x, "conv2", 2, 1, "Gelu")
+    }
+
+    fn moonshine_stem(&mut self, samples: &str) -> Result<Value> {
+        let x = self.convolve(samples, "conv1", 64, 0, "Tanh")?;
+        // A group norm with a single group. The export kept no names for its gain and bias.
+        let flat = self.graph.reshape(&x, &[1, 1, -1]);
+        let [one, zero] = [1.0, 0.0].map(|value| self.graph.floats(&[1], &[value]));
+        let flat = self.graph.op("InstanceNormalization", &[&flat, &one, &zero], &[]);
+        let mut x = self.graph.reshape(&flat, &[1, self.architecture.width as i64, -1]);
+        for (op, name) in [("Mul", "onnx::Mul_1942"), ("Add", "onnx::Add_1943")] {
+            let operand = self.weight(name)?;
+            x = self.graph.op(op, &[&x, &operand], &[]);
+        }
+        let x = self.convolve(&x, "conv2", 3, 0, "Gelu")?;
+        self.convolve(&x, "conv3", 2, 0, "Gelu")
+    }
+
+    fn convolve(&mut self, x: &str, name: &str, stride: i64, padding: i64, activation: &str) -> Result<Value> {
+        let (weight, bias) = (self.weight(&format!("{name}.weight"))?, self.bias(name)?);
+        let x = self.graph.op(
+            "Conv",
+            &[x, &weight, &bias],
+            &[Ints("strides", &[stride]), Ints("pads", &[padding, padding])],
+        );
+        Ok(self.graph.op(activation, &[&x], &[]))
+    }
+
+    fn add_positions(&mut self, x: Value, positions: &str) -> Result<Value> {
+        if self.architecture.family == Family::Moonshine {
+            return Ok(x);
+        }
+        let table = self.weight("embed_positions.weight")?;
+        let rows = self.graph.op("Gather", &[&table, positions], &[]);
+        Ok(self.graph.op("Add", &[&x, &rows], &[]))
+    }
+
+    fn self_projections(&mut self, x: &str, positions: &str, layer: usize) -> Result<[Value; 3]> {
+        let normed =
+            self.norm(x, &format!("layers.{layer}.{}", self.named("self_attn_layer_norm", "input_layernorm")))?;
+        let [query, key, value] =
+            ["q", "k", "v"].map(|part| self.linear(&normed, &format!("layers.{layer}.self_attn.{part}_proj")));
+        Ok([self.rotate(query?, positions), self.rotate(key?, positions), value?])
+    }
+
+    fn rotate(&mut self, x: Value, positions: &str) -> Value {
+        if self.architecture.family == Family::Whisper {
+            return x;
+        }
+        let pairs = ROTARY / 2;
+        let angle = |cell: usize| (cell / pairs) as f32 * 10_000f32.powf(-((cell % pairs) as f32) / pairs as f32);
+        let table = |of: fn(f32) -> f32| (0..ROTARY_POSITIONS * pairs).map(angle).map(of).collect::<Vec<_>>();
+        let tables = || [f32::cos, f32::sin].map(|of| self.graph.floats(&[ROTARY_POSITIONS, pairs], &table(of)));
+        let [cosines, sines] = self.rotary_tables.get_or_insert_with(tables);
+        let settings = [Int("interleaved", 1), Int("num_heads", HEADS), Int("rotary_embedding_dim", ROTARY)];
+        self.graph.op("RotaryEmbedding", &[&x, positions, cosines, sines], &settings)
+    }
+
+    /// To [heads, tokens, head width].
+    fn split_heads(&mut self, x: &str) -> Value {
+        let x = self.graph.reshape(x, &[-1, HEADS as i64, (self.architecture.width / HEADS) as i64]);
+        self.graph.transpose(&x, &[1, 0, 2])
+    }
+
+    /// What the queries gather, and the attention that they gathered it with.
+    fn attend(&mut self, query: &str, key: &str, value: &str, mask: &str) -> (Value, Value) {
+        let query = self.split_heads(query);
+        let scale = ((self.architecture.width / HEADS) as f32).sqrt().recip();
+        let scores = self.graph.op("FusedMatMul", &[&query, key], &[Int("transB", 1), Float("alpha", scale)]);
+        let scores = self.graph.op("Add", &[&scores, mask], &[]);
+        let attention = self.graph.op("Softmax", &[&scores], &[]);
+        let gathered = self.graph.op("MatMul", &[&attention, value], &[]);
+        let gathered = self.graph.transpose(&gathered, &[1, 0, 2]);
+        (self.graph.reshape(&gathered, &[1, -1, self.architecture.width as i64]), attention)
+    }
+
+    fn add_gelu_block(&mut self, x: &str, normed: &str, prefix: &str) -> Result<Value> {
+        let wide = self.linear(normed, &format!("{prefix}fc1"))?;
+        let wide = self.graph.op("Gelu", &[&wide], &[]);
+        self.add_linear(x, &wide, &format!("{prefix}fc2"))
+    }
+
+    fn add_gated_block(&mut self, x: &str, normed: &str, prefix: &str) -> Result<Value> {
+        let both = self.linear(normed, &format!("{prefix}up_proj"))?;
+        let half = self.architecture.width as i64 * 4;
+        let [wide, gate] = [0, half].map(|start| {
+            let [start, end, axis] = [start, start + half, 2].map(|value| self.graph.integers(&[value]));
+            self.graph.op("Slice", &[&both, &start, &end, &axis], &[])
+        });
+        let opening = self.graph.op("Sigmoid", &[&gate], &[]);
+        let gate = self.graph.op("Mul", &[&gate, &opening], &[]);
+        let wide = self.graph.op("Mul", &[&wide, &gate], &[]);
+        self.add_linear(x, &wide, &format!("{prefix}down_proj"))
+    }
+
+    fn add_linear(&mut self, x: &str, input: &str, name: &str) -> Result<Value> {
+        let addend = self.linear(input, name)?;
+        Ok(self.graph.op("Add", &[x, &addend], &[]))
+    }
+
+    fn linear(&mut self, x: &str, name: &str) -> Result<Value> {
+        let bias = self.bias(name)?;
+        Ok(self.multiply(x, self.weights.matrix(name)?, &bias))
+    }
+
+    fn multiply(&mut self, x: &str, matrix: Quantised, bias: &str) -> Value {
+        let [matrix, scale, zero] = self.quantised(matrix);
+        self.graph.op("DynamicQuantizeMatMul", &[x, &matrix, &scale, &zero, bias], &[])
+    }
+
+    fn quantised(&mut self, Quantised { shape, mut bytes, zero, scale }: Quantised) -> [Value; 3] {
+        let (kind, flip) = if self.signed { (DataType::Int8, 0x80) } else { (DataType::Uint8, 0) };
+        bytes.iter_mut().for_each(|byte| *byte ^= flip);
+        [
+            self.graph.constant(kind, &shape, bytes),
+            self.graph.floats(&[], &[scale]),
+            self.graph.constant(kind, &[], vec![zero ^ flip]),
+        ]
+    }
+
+    fn norm(&mut self, x: &str, name: &str) -> Result<Value> {
+        let (gain, bias) = (self.weight(&format!("{name}.weight"))?, self.bias(name)?);
+        Ok(self.graph.op("LayerNormalization", &[x, &gain, &bias], &[]))
+    }
+
+    /// An empty name where the layer has none.
+    fn bias(&mut self, layer: &str) -> Result<Value> {
+        let name = format!("{layer}.bias");
+        if self.weights.has(&name) { self.weight(&name) } else { Ok(Value::new()) }
+    }
+
+    fn weight(&mut self, name: &str) -> Result<Value> {
+        let (shape, values) = self.weights.floats(name)?;
+        Ok(self.graph.floats(&shape, &values))
+    }
+}

@@ -1,0 +1,130 @@
+//! Runs the three graphs of [`super::graph`].
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use ort::session::SessionInputValue;
+use ort::value::{DynValue, Tensor, TensorRef};
+
+use super::graph::{self, Architecture, HEADS};
+use crate::runtime::Network;
+use crate::{Result, Runtime};
+
+const HIDDEN: f32 = -1e9;
+
+pub struct Transformer {
+    architecture: Architecture,
+    encoder: Network,
+    memory: Network,
+    decoder: Network,
+}
+
+/// One token on its way through the decoder.
+pub struct Query<'a> {
+    pub token: u32,
+    /// The slots of the tokens before it. Each token that is stepped takes the next slot.
+    pub history: &'a [usize],
+    /// Which of the encoded sounds it listens to.
+    pub sound: usize,
+}
+
+/// The decoder's state while it works on some sounds.
+pub struct Decoding<'a> {
+    transformer: &'a Transformer,
+    memory: Vec<DynValue>,
+    sounds: Vec<Range<usize>>,
+    past: Vec<DynValue>,
+    pub slots: usize,
+}
+
+/// What one step gave, a row for each query.
+pub struct Step {
+    likelihoods: DynValue,
+    attention: DynValue,
+    frames: Vec<Range<usize>>,
+}
+
+impl Transformer {
+    pub fn load(runtime: &Arc<Runtime>, architecture: Architecture) -> Result<Self> {
+        let folder = graph::prepare(&runtime.models, &architecture)?;
+        // Two lanes share a set: mostly one is encoding while the other decodes.
+        let network =
+            |name: &str| Network::new(runtime, folder.join(name).with_extension("onnx"), runtime.lanes.div_ceil(2));
+        Ok(Self {
+            architecture,
+            encoder: network("encoder")?,
+            memory: network("memory")?,
+            decoder: network("decoder")?,
+        })
+    }
+
+    /// `input` has `channels` rows, and comes to `frames` frames.
+    pub fn encode(&self, input: &[f32], channels: usize, frames: usize) -> Result<Vec<f32>> {
+        let input = TensorRef::from_array_view(([1, channels, input.len() / channels], input))?;
+        let positions = Tensor::from_array(([1, frames], Vec::from_iter(0..frames as i64)))?;
+        Ok(self.encoder.run(&[input.into(), positions.into()])?[0].try_extract_tensor::<f32>()?.1.to_vec())
+    }
+
+    pub fn begin(&self, encoded: &[Vec<f32>]) -> Result<Decoding<'_>> {
+        let Architecture { width, layers, .. } = self.architecture;
+        let mut frames = 0;
+        let mut sounds = Vec::new();
+        for sound in encoded {
+            sounds.push(frames..frames + sound.len() / width);
+            frames += sound.len() / width;
+        }
+        let memory = self.memory.run(&[Tensor::from_array(([1, frames, width], encoded.concat()))?.into()])?;
+        // The past starts with one slot that nothing sees, so that no tensor is ever empty.
+        let unseen = |_| Ok(Tensor::from_array(([HEADS, 1, width / HEADS], vec![0f32; width]))?.into_dyn());
+        Ok(Decoding {
+            transformer: self,
+            memory,
+            sounds,
+            past: (0..layers * 2).map(unseen).collect::<Result<_>>()?,
+            slots: 1,
+        })
+    }
+}
+
+impl Decoding<'_> {
+    pub fn step(&mut self, queries: &[Query]) -> Result<Step> {
+        let (rows, slots) = (queries.len(), self.slots + queries.len());
+        let frames = self.sounds.last().map_or(0, |last| last.end);
+        let (mut past_mask, mut memory_mask) = (vec![HIDDEN; rows * slots], vec![HIDDEN; rows * frames]);
+        for (row, query) in queries.iter().enumerate() {
+            query.history.iter().chain([&(self.slots + row)]).for_each(|slot| past_mask[row * slots + slot] = 0.0);
+            memory_mask[row * frames..][self.sounds[query.sound].clone()].fill(0.0);
+        }
+        let column = |of: fn(&Query) -> i64| Tensor::from_array(([1, rows], Vec::from_iter(queries.iter().map(of))));
+        let mut inputs: Vec<SessionInputValue> = vec![
+            column(|query| query.token.into())?.into(),
+            column(|query| query.history.len() as i64)?.into(),
+            Tensor::from_array(([rows, slots], past_mask))?.into(),
+            Tensor::from_array(([rows, frames], memory_mask))?.into(),
+        ];
+        for (past, memory) in self.past.chunks(2).zip(self.memory.chunks(2)) {
+            inputs.extend(past.iter().chain(memory).map(SessionInputValue::from));
+        }
+        let mut outputs = self.transformer.decoder.run(&inputs)?;
+        drop(inputs);
+        (self.past, self.slots) = (outputs.split_off(2), slots);
+        let frames = queries.iter().map(|query| self.sounds[query.sound].clone()).collect();
+        Ok(Step { attention: outputs.remove(1), likelihoods: outputs.remove(0), frames })
+    }
+}
+
+impl Step {
+    /// The log-probability of each token coming next.
+    pub fn likelihoods(&self, row: usize) -> Result<&[f32]> {
+        let (shape, all) = self.likelihoods.try_extract_tensor::<f32>()?;
+        let tokens = shape[2] as usize;
+        Ok(&all[row * tokens..][..tokens])
+    }
+
+    /// For each timing head, how much it listened to each frame of the query's own sound.
+    pub fn attention(&self, row: usize) -> Result<Vec<Vec<f32>>> {
+        let (shape, all) = self.attention.try_extract_tensor::<f32>()?;
+        let (rows, frames) = (shape[1] as usize, shape[2] as usize);
+        Ok(all.chunks(rows * frames).map(|head| head[row * frames..][self.frames[row].clone()].to_vec()).collect())
+    }
+}

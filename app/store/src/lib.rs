@@ -1,0 +1,175 @@
+//! The database of videos, jobs and tiles. All of it is derived: the owner's files and settings are kept elsewhere.
+//!
+//! Each write is a transaction of its own and is durable when it returns, so a process may be killed at any time.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use evidence::{Code, Fault, Tile, VideoId};
+use redb::{Database, DatabaseError, ReadableDatabase, ReadableTable, TableDefinition, WriteTransaction};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// redb's default is 1 GiB.
+const CACHE_BYTES: usize = 8 << 20;
+
+/// Keyed by video, recipe and tile. A recipe names its values' layout, so they can be compact.
+const TILES: TableDefinition<(&str, &str, u32), &[u8]> = TableDefinition::new("tiles");
+
+/// Tables of JSON, which can gain fields.
+#[derive(Clone, Copy)]
+pub enum Table {
+    /// By video id.
+    Videos,
+    /// By video id.
+    Jobs,
+    /// By path: what was there when it was last opened.
+    Files,
+}
+
+impl Table {
+    fn definition(self) -> TableDefinition<'static, &'static [u8], &'static [u8]> {
+        TableDefinition::new(match self {
+            Self::Videos => "videos",
+            Self::Jobs => "jobs",
+            Self::Files => "files",
+        })
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("The database could not be used: {0}.")]
+pub struct StoreError(String);
+
+fn failed(error: impl ToString) -> StoreError {
+    StoreError(error.to_string())
+}
+
+impl From<StoreError> for Fault {
+    fn from(error: StoreError) -> Self {
+        Code::StorageError.because(error.to_string())
+    }
+}
+
+type Result<T> = std::result::Result<T, StoreError>;
+
+pub struct Store(Database);
+
+impl Store {
+    /// `None` while another process has it open.
+    pub fn open(path: &Path) -> Result<Option<Self>> {
+        let store = match Database::builder().set_cache_size(CACHE_BYTES).create(path) {
+            Err(DatabaseError::DatabaseAlreadyOpen) => return Ok(None),
+            opened => Self(opened.map_err(failed)?),
+        };
+        if store.0.begin_read().map_err(failed)?.open_table(TILES).is_err() {
+            store.write(|write| {
+                for table in [Table::Videos, Table::Jobs, Table::Files] {
+                    write.open_table(table.definition()).map_err(failed)?;
+                }
+                write.open_table(TILES).map(drop).map_err(failed)
+            })?;
+        }
+        Ok(Some(store))
+    }
+
+    fn write<T>(&self, change: impl FnOnce(&WriteTransaction) -> Result<T>) -> Result<T> {
+        let mut write = self.0.begin_write().map_err(failed)?;
+        // Otherwise the first open after a kill walks the whole file.
+        write.set_quick_repair(true);
+        let result = change(&write)?;
+        write.commit().map_err(failed)?;
+        Ok(result)
+    }
+
+    pub fn get<T: DeserializeOwned>(&self, table: Table, key: impl AsRef<[u8]>) -> Result<Option<T>> {
+        let table = self.0.begin_read().map_err(failed)?.open_table(table.definition()).map_err(failed)?;
+        let row = table.get(key.as_ref()).map_err(failed)?;
+        row.map(|row| serde_json::from_slice(row.value()).map_err(failed)).transpose()
+    }
+
+    pub fn all<T: DeserializeOwned>(&self, table: Table) -> Result<Vec<T>> {
+        let table = self.0.begin_read().map_err(failed)?.open_table(table.definition()).map_err(failed)?;
+        let rows = table.iter().map_err(failed)?;
+        rows.map(|row| serde_json::from_slice(row.map_err(failed)?.1.value()).map_err(failed)).collect()
+    }
+
+    /// Writes nothing if the row is already so.
+    pub fn put<T: Serialize + DeserializeOwned + PartialEq>(
+        &self,
+        table: Table,
+        key: impl AsRef<[u8]>,
+        row: &T,
+    ) -> Result<()> {
+        if self.get(table, &key)?.as_ref() == Some(row) {
+            return Ok(());
+        }
+        let row = serde_json::to_vec(row).map_err(failed)?;
+        self.write(|write| {
+            write
+                .open_table(table.definition())
+                .map_err(failed)?
+                .insert(key.as_ref(), row.as_slice())
+                .map(drop)
+                .map_err(failed)
+        })
+    }
+
+    pub fn put_tile(&self, video: &VideoId, recipe: &str, tile: Tile, result: &impl Serialize) -> Result<()> {
+        let bytes = postcard::to_stdvec(result).map_err(failed)?;
+        self.write(|write| {
+            write
+                .open_table(TILES)
+                .map_err(failed)?
+                .insert((video.0.as_str(), recipe, tile.0), bytes.as_slice())
+                .map(drop)
+                .map_err(failed)
+        })
+    }
+
+    /// `T` may be the first part of what was stored, and then the rest is not decoded.
+    pub fn tiles<T: DeserializeOwned>(&self, video: &VideoId, recipe: &str) -> Result<BTreeMap<Tile, T>> {
+        let table = self.0.begin_read().map_err(failed)?.open_table(TILES).map_err(failed)?;
+        let rows = table.range((video.0.as_str(), recipe, 0)..=(video.0.as_str(), recipe, u32::MAX)).map_err(failed)?;
+        rows.map(|row| {
+            let (key, bytes) = row.map_err(failed)?;
+            Ok((Tile(key.value().2), postcard::from_bytes(bytes.value()).map_err(failed)?))
+        })
+        .collect()
+    }
+
+    pub fn remove_tiles(&self, video: &VideoId, tiles: &[(&str, Tile)]) -> Result<()> {
+        if tiles.is_empty() {
+            return Ok(());
+        }
+        self.write(|write| {
+            let mut table = write.open_table(TILES).map_err(failed)?;
+            tiles.iter().try_for_each(|(recipe, tile)| {
+                table.remove((video.0.as_str(), *recipe, tile.0)).map(drop).map_err(failed)
+            })
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tiles_are_kept_apart_by_video_and_recipe_and_outlast_the_process_that_held_them() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("db");
+        let (a, ab) = (VideoId("a".into()), VideoId("ab".into()));
+        let store = Store::open(&path).unwrap().unwrap();
+        assert!(Store::open(&path).unwrap().is_none());
+        for (video, recipe, tile, value) in
+            [(&a, "r", 1, 1u8), (&a, "r", 0, 2), (&a, "r2", 0, 3), (&ab, "r", 0, 4), (&a, "r", 7, 5)]
+        {
+            store.put_tile(video, recipe, Tile(tile), &value).unwrap();
+        }
+        store.remove_tiles(&a, &[("r", Tile(7))]).unwrap();
+        drop(store);
+        let store = Store::open(&path).unwrap().unwrap();
+        assert_eq!(store.tiles::<u8>(&a, "r").unwrap(), BTreeMap::from([(Tile(0), 2), (Tile(1), 1)]));
+    }
+}

@@ -1,0 +1,7 @@
+//! Messages between the processes, and the sockets that carry them.
+
+mod channel;
+mod messages;
+
+pub use channel::{Channel, decode, encode};
+pub use messages::{DecoderMessage, DecoderRequest, Grab, Grabbed, SensesRequest, TextModels};

@@ -1,0 +1,77 @@
+//! Answers requests about one video.
+
+use std::io;
+use std::sync::Arc;
+
+use evidence::signal::{Reading, Rgb};
+use evidence::{Code, Fault, Rect};
+use media::{Demuxer, Source};
+use senses::screen::Reader;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use wire::{Channel, DecoderMessage, DecoderRequest, SensesRequest, TextModels};
+
+use crate::watch::Watcher;
+
+pub fn serve(mut channel: Channel, source: Arc<Source>) -> io::Result<()> {
+    let mut opened = Demuxer::open(source).map_err(Fault::from);
+    let mut last_watcher = None;
+    loop {
+        let request = channel.receive()?;
+        let demuxer = match &mut opened {
+            Ok(demuxer) => demuxer,
+            Err(fault) => {
+                done::<(), _>(Err(fault.clone()), &mut channel)?;
+                continue;
+            }
+        };
+        // Every request moves the demuxer, so a watcher can carry on only into the very next one.
+        let watcher = last_watcher.take();
+        match request {
+            DecoderRequest::Probe => done(media::probe(demuxer), &mut channel),
+            DecoderRequest::Sound(span) => done(media::sound(demuxer, span), &mut channel),
+            DecoderRequest::Watch { span, interval, size, models } => {
+                let seen = Watcher::ready_for(span.start, interval, demuxer, watcher).and_then(|mut watcher| {
+                    let seen =
+                        watcher.watch(demuxer, span, size, &mut RemoteReader { channel: &mut channel, models })?;
+                    last_watcher = Some(watcher);
+                    Ok(seen)
+                });
+                done(seen, &mut channel)
+            }
+            DecoderRequest::Grab { frames, cell, read } => {
+                let mut reader = read.map(|models| RemoteReader { channel: &mut channel, models });
+                done(crate::grab::grab(demuxer, &frames, cell, reader.as_mut()), &mut channel)
+            }
+        }?;
+    }
+}
+
+fn done<T: Serialize, E: Into<Fault>>(result: Result<T, E>, channel: &mut Channel) -> io::Result<()> {
+    channel.send(&DecoderMessage::Done(result.map_err(Into::into)))
+}
+
+/// The text models in the senses worker, reached through the engine.
+pub struct RemoteReader<'a> {
+    channel: &'a mut Channel,
+    models: TextModels,
+}
+
+impl RemoteReader<'_> {
+    fn ask<T: DeserializeOwned>(&mut self, request: SensesRequest) -> Result<T, Fault> {
+        let answer = self.channel.send(&DecoderMessage::<()>::Ask(request)).and_then(|()| self.channel.receive());
+        answer.unwrap_or_else(|error| {
+            Err(Code::ProcessingFailed.because(format!("The text models did not answer: {error}.")))
+        })
+    }
+}
+
+impl Reader for RemoteReader<'_> {
+    fn detect(&mut self, picture: Rgb) -> Result<Vec<Rect>, Fault> {
+        self.ask(SensesRequest::Detect(picture, self.models))
+    }
+
+    fn recognise(&mut self, lines: Vec<Rgb>) -> Result<Vec<Reading>, Fault> {
+        self.ask(SensesRequest::Recognise(lines, self.models))
+    }
+}

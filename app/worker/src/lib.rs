@@ -1,0 +1,53 @@
+//! The worker processes, which hold all the code that meets untrusted bytes or large native libraries.
+//!
+//! A worker's standard input is a socket. Each message on it brings another socket, which one thread then serves.
+//! When it closes, for whatever reason, the worker exits, so none outlives its engine.
+
+mod decoder;
+mod grab;
+mod sensing;
+mod watch;
+
+use std::ffi::OsString;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
+
+use wire::Channel;
+
+/// `decoder`, whose first message brings the video; or `senses MODELS LANES`.
+pub fn run(arguments: &[OsString]) -> io::Result<()> {
+    let default_hook = std::panic::take_hook();
+    // The other threads could wait for ever on what the broken one held.
+    std::panic::set_hook(Box::new(move |panic| {
+        default_hook(panic);
+        std::process::exit(101);
+    }));
+    let mut control = Channel::from(io::stdin().as_fd().try_clone_to_owned()?);
+    match arguments {
+        [role] if role == "decoder" => {
+            let source = media::Source::new(receive_file(&mut control)?.into());
+            serve(control, move |channel| decoder::serve(channel, source.clone()))
+        }
+        [role, models, lanes] if role == "senses" => {
+            let lanes = lanes.to_string_lossy().parse().map_err(io::Error::other)?;
+            let senses = sensing::Senses::new(models::Models::new(models.into()), lanes);
+            serve(control, move |channel| senses.serve(channel))
+        }
+        _ => Err(io::Error::other("this program is started by video-evidence, and does nothing by itself")),
+    }
+}
+
+fn receive_file(control: &mut Channel) -> io::Result<OwnedFd> {
+    control.receive_bytes()?.1.ok_or(io::ErrorKind::InvalidData.into())
+}
+
+fn serve(mut control: Channel, handler: impl Fn(Channel) -> io::Result<()> + Send + Sync + 'static) -> io::Result<()> {
+    let handler = Arc::new(handler);
+    while let Ok(socket) = receive_file(&mut control) {
+        let handler = handler.clone();
+        std::thread::spawn(move || handler(socket.into()));
+    }
+    // A normal exit would run the libraries' destructors under threads that are still inside them.
+    Ok(rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::KILL)?)
+}
