@@ -72,9 +72,11 @@ impl Engine {
                 outcome: Outcome::Unfinished,
             },
         };
-        // Nothing is forgotten before it is certain that it can be made again.
+        // Nothing is forgotten or promised before it is certain that the work can be done.
         let open = match open {
-            None if refresh => Some(catalog::reopen(&self.store, video.clone())?),
+            None if refresh || !job.is_whole(&self.store, &video.probe)? => {
+                Some(catalog::reopen(&self.store, video.clone())?)
+            }
             open => open,
         };
         let queue = self.queue.lock();

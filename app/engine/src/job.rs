@@ -109,6 +109,10 @@ impl Job {
 
     /// Forgets the tiles that failed, or all of them, so that they are made again.
     pub fn forget(&self, store: &Store, only_failed: bool) -> Result<()> {
+        Ok(store.remove_tiles(&self.id.video, &self.doomed(store, only_failed)?)?)
+    }
+
+    fn doomed(&self, store: &Store, only_failed: bool) -> Result<Vec<(String, Tile)>> {
         let mut doomed = Vec::new();
         let mut picture_changes = false;
         for stage in [Stage::Language, Stage::Speech, Stage::Picture, Stage::Preview, Stage::Sheet] {
@@ -119,10 +123,7 @@ impl Job {
                 }
             }
         }
-        Ok(store.remove_tiles(
-            &self.id.video,
-            &Vec::from_iter(doomed.iter().map(|(recipe, tile)| (recipe.as_str(), *tile))),
-        )?)
+        Ok(doomed)
     }
 
     /// Every task of the job, and those whose results are not stored.
@@ -160,6 +161,11 @@ impl Job {
             left.insert(Task::FetchModels);
         }
         Ok((total + 1, left))
+    }
+
+    /// Whether every task is done, and none failed.
+    pub fn is_whole(&self, store: &Store, probe: &Probe) -> Result<bool> {
+        Ok(self.doomed(store, true)?.is_empty() && self.tasks(store, probe)?.1.is_empty())
     }
 
     /// A job fails as a whole only if nothing at all could be made of the video.

@@ -80,9 +80,14 @@ impl Worker {
         let (mut control, theirs) = Channel::pair()?;
         let child = Command::new(std::env::current_exe()?.with_file_name(EXECUTABLE))
             .args(&self.arguments)
-            //.env_clear()
+            .env_clear()
             .envs(std::env::var_os("LD_LIBRARY_PATH").map(|path| ("LD_LIBRARY_PATH", path)))
             .env("ORT_DISABLE_TELEMETRY", "1")
+            // Pictures and tensors come and go by the megabyte, and the allocator would hand each back to the kernel.
+            .env("MALLOC_MMAP_THRESHOLD_", "16777216")
+            .env("MALLOC_TRIM_THRESHOLD_", "33554432")
+            // With one heap, what one lane frees another can use.
+            .env("MALLOC_ARENA_MAX", "1")
             .stdin(theirs)
             .stdout(Stdio::null())
             // Ctrl-C is for the engine. A worker that died of it first would look like a crash.

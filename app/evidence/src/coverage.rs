@@ -71,6 +71,8 @@ pub struct Coverage {
     pub unclear_speech: Vec<Span>,
     /// There is sound, but no speech was detected. Singing is often among it.
     pub sound_without_speech: Vec<Span>,
+    /// How many times a line of text went through the recogniser in the pass over the picture.
+    pub text_readings: u32,
 }
 
 impl Coverage {

@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use rust_stemmers::{Algorithm, Stemmer};
+
 /// Whether the character belongs to a script that is written without spaces and read a character at a time.
 pub fn is_cjk(c: char) -> bool {
     matches!(c, '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}' | '\u{f900}'..='\u{faff}' | '\u{20000}'..='\u{323af}')
@@ -51,12 +53,12 @@ pub fn one_line(text: &str) -> String {
 
 /// What a text can be found by: the stems of its words, and each pair of Chinese or Japanese characters.
 pub fn terms(text: &str) -> HashSet<String> {
-    const STEM: usize = 5;
+    let stemmer = Stemmer::create(Algorithm::English);
     let lower = text.to_lowercase();
     let words = lower.split(|c: char| !c.is_alphanumeric() || is_cjk(c)).filter(|word| !word.is_empty());
     let characters: Vec<char> = lower.chars().collect();
     let pairs = characters.windows(2).filter(|pair| pair.iter().all(|&c| is_cjk(c))).map(String::from_iter);
-    words.map(|word| word.chars().take(STEM).collect()).chain(pairs).collect()
+    words.map(|word| stemmer.stem(word).into_owned()).chain(pairs).collect()
 }
 
 #[cfg(test)]

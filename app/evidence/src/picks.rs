@@ -6,6 +6,8 @@ use crate::{Span, Time};
 
 /// A sheet of a very short clip would otherwise repeat one frame.
 const CLOSEST_FRAMES: Time = Time::ms(400);
+/// The quality of a black frame, a flash or a blend.
+const UNSHOWABLE: f32 = 0.01;
 
 pub fn frame_count(wanted: usize, duration: Time) -> usize {
     wanted.min((duration.as_ms() / CLOSEST_FRAMES.as_ms()) as usize).max(1)
@@ -16,9 +18,8 @@ pub fn frame_count(wanted: usize, duration: Time) -> usize {
 pub fn pick(looks: &[Look], lines: &[ScreenLine], transitions: &[Transition], span: Span, count: usize) -> Vec<Time> {
     let mut sheet = Picker::new(looks, lines, transitions, span.length() / count as i64);
     let parts = count.div_ceil(3);
-    for part in span.parts(parts).chain(std::iter::repeat_n(span, count - parts)) {
-        sheet.take_best(part);
-    }
+    span.parts(parts).for_each(|part| sheet.take_best(part, UNSHOWABLE));
+    (sheet.taken.len()..count).for_each(|_| sheet.take_best(span, 0.0));
     sheet.taken.sort();
     sheet.taken
 }
@@ -51,8 +52,8 @@ impl<'a> Picker<'a> {
             let unrest = neighbours.iter().map(|other| look.distance(other)).sum::<f32>() / neighbours.len() as f32;
             let sharpest = neighbours.iter().map(|other| other.detail).fold(f32::MIN_POSITIVE, f32::max);
             let quality = match (blending, look.blank()) {
-                (true, _) => 0.01,
-                (_, true) if look.brightness() < 32.0 || unrest > 10.0 => 0.01,
+                (true, _) => UNSHOWABLE,
+                (_, true) if look.brightness() < 32.0 || unrest > 10.0 => UNSHOWABLE,
                 (_, true) => 0.2,
                 _ => (0.7 + 0.3 * look.detail / sharpest) / (1.0 + unrest / 20.0),
             };
@@ -67,7 +68,8 @@ impl<'a> Picker<'a> {
         }
     }
 
-    fn take_best(&mut self, part: Span) {
+    /// Takes nothing if no frame in `part` is of better quality than `bar`.
+    fn take_best(&mut self, part: Span, bar: f32) {
         let new_text = self.new_text();
         let merit = |index: usize| {
             let candidate = &self.candidates[index];
@@ -77,8 +79,11 @@ impl<'a> Picker<'a> {
             candidate.quality
                 * (new_shot + new_picture + 0.6 * gap + 0.5 * (1.0 + new_text[index].max(0.0) / 10.0).ln())
         };
-        let free =
-            |&index: &usize| part.contains(self.candidates[index].look.at) && self.candidates[index].apart > Time::ZERO;
+        let free = |&index: &usize| {
+            self.candidates[index].quality > bar
+                && part.contains(self.candidates[index].look.at)
+                && self.candidates[index].apart > Time::ZERO
+        };
         let merits = (0..self.candidates.len()).filter(free).map(|index| (merit(index), index));
         let Some((_, best)) = merits.max_by(|a, b| a.0.total_cmp(&b.0)) else { return };
         let Candidate { look, shot, .. } = self.candidates[best];

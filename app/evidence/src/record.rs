@@ -124,6 +124,11 @@ impl Findings<'_> {
         let spans = |transitions: Vec<Transition>| transitions.iter().map(|t| t.span).collect::<Vec<_>>();
         // Slide changes tell slides from subtitles, and then subtitles are no evidence of a slide change.
         let likely = spans(shots::transitions(&changes, &looks, &screen::without_lone_cues(&lines, self.size())));
+        // In a dissolve two texts lie over each other, and read as a third.
+        lines.retain(|line| {
+            let blend = likely.get(likely.partition_point(|blend| blend.end < line.end));
+            blend.is_none_or(|blend| line.start < blend.start)
+        });
         screen::classify(&mut lines, self.size(), examined, &spoken, &likely);
         let page_text: Vec<ScreenLine> = lines.iter().filter(|line| line.kind == screen::Kind::Text).cloned().collect();
         Picture { transitions: shots::transitions(&changes, &looks, &page_text), looks, lines }
@@ -171,6 +176,7 @@ impl Findings<'_> {
             shots,
             unclear_speech: joined(|heard| &heard.unclear),
             sound_without_speech,
+            text_readings: done(&self.seen).map(|seen| seen.readings).sum(),
         }
     }
 

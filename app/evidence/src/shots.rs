@@ -20,6 +20,8 @@ pub struct Change {
     pub at: Time,
     /// From the frame just before.
     pub step: f32,
+    /// The share of the picture that takes part in that step, not counting black borders.
+    pub spread: f32,
     /// From the most alike of the earlier frames within [`FLASH`], and how long ago that one was.
     pub recalls: Option<(f32, Time)>,
 }
@@ -42,10 +44,16 @@ impl Look {
         mean_difference(&self.signature, &other.signature)
     }
 
-    /// One colour all over, with nothing written on it.
+    /// Nearly one colour all over.
+    fn plain(&self) -> bool {
+        let mean = self.brightness();
+        self.signature.iter().filter(|&&level| (f32::from(level) - mean).abs() > 6.0).count() * 16
+            <= self.signature.len()
+    }
+
+    /// Plain, with nothing written on it either.
     pub fn blank(&self) -> bool {
-        let range = self.signature.iter().max().unwrap_or(&0) - self.signature.iter().min().unwrap_or(&0);
-        range <= 12 && self.detail < 0.0002
+        self.plain() && self.detail < 0.0002
     }
 
     pub fn brightness(&self) -> f32 {
@@ -105,11 +113,23 @@ pub fn transitions(changes: &[Change], looks: &[Look], lines: &[ScreenLine]) -> 
     let cut = |at: Time| Transition { span: Span::new(at, at), entry: Entry::Cut };
     let mut found: Vec<Transition> = cuts.into_iter().map(cut).chain(blends).collect();
     found.sort_by_key(|transition| transition.span);
+    // Down to black and straight up again is one change, however quick either half is.
+    found.dedup_by(|next, kept| {
+        let is_one =
+            [next.entry, kept.entry].contains(&Entry::Fade) && next.span.start - kept.span.end <= Time::ms(500);
+        if is_one {
+            *kept = Transition { span: kept.span.union(next.span), entry: Entry::Fade };
+        }
+        is_one
+    });
     let known = |at: Time| {
         let next = found.partition_point(|transition| transition.span.end + Time::secs(1) < at);
         found.get(next).is_some_and(|transition| transition.span.start - Time::secs(1) <= at)
     };
-    let slides: Vec<Time> = slide_changes(changes, lines).into_iter().filter(|&at| !known(at)).collect();
+    let slides: Vec<Time> = slide_changes(changes, lines, looks.last().map_or(Time::ZERO, |last| last.at))
+        .into_iter()
+        .filter(|&at| !known(at))
+        .collect();
     found.extend(slides.into_iter().map(cut));
     found.sort_by_key(|transition| transition.span);
     found
@@ -119,23 +139,32 @@ fn within(changes: &[Change], span: Span) -> &[Change] {
     &changes[changes.partition_point(|c| c.at < span.start)..changes.partition_point(|c| c.at <= span.end)]
 }
 
-/// A cut is a step far larger than the motion on either side of it, after which the old picture does not return.
+/// A cut is one step, over most of the picture and far larger than the motion around it, after which the old
+/// picture does not return.
 fn cuts(changes: &[Change]) -> Vec<Time> {
     let mut cuts: Vec<Time> = Vec::new();
-    for change in changes.iter().filter(|change| change.step >= CUT) {
+    let broad =
+        |change: &Change| change.step >= CUT && (change.spread >= 0.55 || change.spread * change.step >= CUT * 2.0);
+    for (index, change) in changes.iter().enumerate().filter(|(_, change)| broad(change)) {
         let around = within(changes, Span::new(change.at, change.at).padded(FLASH));
         let motion = |side: &dyn Fn(Time) -> bool| {
             let mut steps: Vec<f32> = around.iter().filter(|other| side(other.at)).map(|other| other.step).collect();
             steps.sort_by(|a, b| b.total_cmp(a));
             // The second largest, since one neighbour may be another cut, and animation moves every other frame.
-            steps.get(1).or(steps.first()).copied().unwrap_or(0.0)
+            steps.get(1).copied().unwrap_or(0.0)
         };
-        let motion = motion(&|at| at < change.at).max(motion(&|at| at > change.at));
+        let (before, after) = (motion(&|at| at < change.at), motion(&|at| at > change.at));
+        let neighbours = [index.wrapping_sub(1), index + 1].into_iter().filter_map(|index| changes.get(index));
+        // A change of frame rate can smear a cut over two steps, but so does anything that rushes past.
+        let smeared = neighbours
+            .into_iter()
+            .any(|other| other.step > change.step * 0.65 && other.at.distance(change.at) <= FLASH);
+        let usual = if smeared { before.max(after) * 4.0 } else { before.midpoint(after) * 1.7 };
         let flash = around.iter().filter(|later| later.at >= change.at).any(|later| {
             later.recalls.is_some_and(|(difference, ago)| later.at - ago < change.at && difference < change.step * 0.4)
         });
         let just_cut = cuts.last().is_some_and(|&last| change.at - last < Time::ms(150));
-        if change.step >= motion * 1.7 + CUT / 2.0 && !flash && !just_cut {
+        if change.step >= usual + CUT / 2.0 && !flash && !just_cut {
             cuts.push(change.at);
         }
     }
@@ -159,7 +188,7 @@ fn blends(looks: &[Look], cuts: &[Time]) -> Vec<Transition> {
         };
         first += looks[first..].partition_point(|look| look.at < transition.span.end).max(1);
         match found.last_mut() {
-            // Down to black and straight up again is one change.
+            // A blend that is slow or uneven is found in pieces.
             Some(last) if transition.span.start - last.span.end <= Time::ms(400) => last.span.end = transition.span.end,
             _ => found.push(transition),
         }
@@ -169,7 +198,7 @@ fn blends(looks: &[Look], cuts: &[Time]) -> Vec<Transition> {
 
 fn blend(looks: &[Look]) -> Option<Transition> {
     let (first, last) = (looks.first()?, looks.last()?);
-    let fade = first.blank() || last.blank();
+    let fade = first.plain() || last.plain();
     // A change of light keeps the pattern of the picture; a change of shot does not.
     if first.distance(last) < if fade { BLEND / 2.0 } else { BLEND } || (!fade && correlation(first, last) > 0.75) {
         return None;
@@ -209,7 +238,7 @@ fn correlation(a: &Look, b: &Look) -> f32 {
 
 /// Two slides of one deck barely differ as pictures. They show as most of the text going at once on a still
 /// screen, and not coming straight back with a small edit.
-fn slide_changes(changes: &[Change], lines: &[ScreenLine]) -> Vec<Time> {
+fn slide_changes(changes: &[Change], lines: &[ScreenLine], end: Time) -> Vec<Time> {
     const SHORTEST_SLIDE: Time = Time::secs(2);
     const SMALLEST_STEP: f32 = 0.5;
     let mut by_end: Vec<&ScreenLine> = lines.iter().filter(|line| line.span().length() >= SHORTEST_SLIDE).collect();
@@ -219,6 +248,9 @@ fn slide_changes(changes: &[Change], lines: &[ScreenLine]) -> Vec<Time> {
     let mut found = Vec::new();
     for gone in by_end.chunk_by(|a, b| b.end - a.end <= Time::ms(250)) {
         let at = gone[0].end;
+        if at >= end {
+            break;
+        }
         showing.extend(std::iter::from_fn(|| unseen.next_if(|line| line.start < at)));
         showing.retain(|line| line.end >= at);
         let following =

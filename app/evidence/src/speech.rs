@@ -12,7 +12,7 @@ pub const SEAM_REACH: Time = Time::secs(3);
 
 /// A citation is only as exact as its line is short.
 const LONGEST_LINE: Time = Time::secs(12);
-const PAUSE_BETWEEN_LINES: Time = Time::ms(1200);
+const PAUSE_BETWEEN_LINES: Time = Time::ms(900);
 /// A full stop sooner than this is more likely an abbreviation, or not worth a line of its own.
 const SHORTEST_SENTENCE: Time = Time::ms(1000);
 

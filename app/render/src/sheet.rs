@@ -101,6 +101,11 @@ mod tests {
     }
 
     #[test]
+    fn four_strips_stand_one_above_another_with_no_empty_cell() {
+        assert_eq!(Layout::new(Size::new(1280, 110), 4).columns, 1);
+    }
+
+    #[test]
     fn pages_of_pure_noise_still_fit_the_hosts_limits() {
         let layout = Layout::new(Size::new(1280, 720), 48);
         let noise = (0..layout.cell.area() * 3)

@@ -20,6 +20,17 @@ impl Impression {
         let [brightness, blue, red] = [0, 1, 2].map(|plane| mean_difference(&self.planes[plane], &other.planes[plane]));
         brightness + (blue + red) / 2.0
     }
+
+    fn spread(&self, other: &Self) -> f32 {
+        const BLACK: u8 = 20;
+        const NOTICEABLE: u8 = 4;
+        let lit = || (0..self.planes[0].len()).filter(|&cell| self.planes[0][cell].max(other.planes[0][cell]) > BLACK);
+        let changed = |&cell: &usize| {
+            (0..3).any(|plane| self.planes[plane][cell].abs_diff(other.planes[plane][cell]) >= NOTICEABLE)
+        };
+        // Bars take up to two thirds of a frame. More black than that is the picture itself.
+        lit().filter(changed).count() as f32 / lit().count().max(self.planes[0].len() / 3) as f32
+    }
 }
 
 /// Holds the frames of the last [`FLASH`], so it must be shown that much before its measures count.
@@ -37,9 +48,15 @@ impl Motion {
         while self.recent.len() > 1 && at - self.recent[0].at > FLASH {
             self.recent.pop_front();
         }
-        let mut earlier = self.recent.iter().rev().map(|earlier| (now.distance(earlier), at - earlier.at));
-        let change =
-            earlier.next().map(|(step, _)| Change { at, step, recalls: earlier.min_by(|a, b| a.0.total_cmp(&b.0)) });
+        let change = self.recent.back().map(|last| {
+            let earlier = self.recent.iter().rev().skip(1).map(|earlier| (now.distance(earlier), at - earlier.at));
+            Change {
+                at,
+                step: now.distance(last),
+                spread: now.spread(last),
+                recalls: earlier.min_by(|a, b| a.0.total_cmp(&b.0)),
+            }
+        });
         self.recent.push_back(now);
         change
     }

@@ -33,7 +33,7 @@ impl<T> Lazy<T> {
 pub struct Runtime {
     pub(crate) models: Models,
     /// How many callers may be at work at once.
-    pub(crate) lanes: usize,
+    lanes: usize,
     environment: Lazy<Environment>,
 }
 
@@ -54,7 +54,8 @@ impl Runtime {
     }
 }
 
-/// A graph on disk. A session runs one call at a time, so callers who meet get one each, up to a limit.
+/// A graph on disk. A session runs one call at a time and has its own copy of the weights. There is one for every
+/// two lanes at most, since two are seldom in the same graph at once.
 pub(crate) struct Network {
     environment: Arc<Environment>,
     path: PathBuf,
@@ -69,8 +70,8 @@ struct Pool {
 
 impl Network {
     /// Loads the library, without which not even a tensor can be made.
-    pub fn new(runtime: &Runtime, path: PathBuf, most_sessions: usize) -> Result<Self> {
-        let pool = Mutex::new(Pool { idle: Vec::new(), unmade: most_sessions.max(1) });
+    pub fn new(runtime: &Runtime, path: PathBuf) -> Result<Self> {
+        let pool = Mutex::new(Pool { idle: Vec::new(), unmade: runtime.lanes.div_ceil(2) });
         Ok(Self { environment: runtime.environment()?, path, pool, returned: Condvar::new() })
     }
 

@@ -138,14 +138,14 @@ impl Store {
         .collect()
     }
 
-    pub fn remove_tiles(&self, video: &VideoId, tiles: &[(&str, Tile)]) -> Result<()> {
+    pub fn remove_tiles(&self, video: &VideoId, tiles: &[(String, Tile)]) -> Result<()> {
         if tiles.is_empty() {
             return Ok(());
         }
         self.write(|write| {
             let mut table = write.open_table(TILES).map_err(failed)?;
             tiles.iter().try_for_each(|(recipe, tile)| {
-                table.remove((video.0.as_str(), *recipe, tile.0)).map(drop).map_err(failed)
+                table.remove((video.0.as_str(), recipe.as_str(), tile.0)).map(drop).map_err(failed)
             })
         })
     }
@@ -167,7 +167,7 @@ mod tests {
         {
             store.put_tile(video, recipe, Tile(tile), &value).unwrap();
         }
-        store.remove_tiles(&a, &[("r", Tile(7))]).unwrap();
+        store.remove_tiles(&a, &[("r".into(), Tile(7))]).unwrap();
         drop(store);
         let store = Store::open(&path).unwrap().unwrap();
         assert_eq!(store.tiles::<u8>(&a, "r").unwrap(), BTreeMap::from([(Tile(0), 2), (Tile(1), 1)]));

@@ -8,8 +8,10 @@ use crate::{Tile, Time};
 const GAP: Time = Time::ms(250);
 /// Moving text is read about once a second, and a reading may fail.
 const MOVING_GAP: Time = Time::ms(3200);
-/// A reading that lasts less is a step of typing, a fade, or something passing in front.
+/// A reading that lasts less is a fade, or something passing in front.
 const PASSING: Time = Time::ms(700);
+/// A line that grows again sooner is still being typed.
+const TYPING: Time = Time::secs(2);
 /// The recogniser gives clean print more than this, and most misreadings less.
 pub(super) const SURE: f32 = 0.93;
 
@@ -57,12 +59,12 @@ impl<'a> Thread<'a> {
     fn link(&self, next: &Sighting) -> Option<Link> {
         let (best, last) = (self.best, self.last);
         let gap = next.span.start - self.line.end;
-        let moving = last.moving || next.moving;
+        let likeness = last.area.likeness(next.area);
+        let moving = (last.moving && !(self.stood_still && likeness > 0.7)) || (next.moving && likeness < 0.5);
         // Two cells of a table may hold the same words at once.
         if gap < Time::ZERO || next.span.start == last.span.start || gap > if moving { MOVING_GAP } else { GAP } {
             return None;
         }
-        let likeness = last.area.likeness(next.area);
         if same(&best.text, &next.text) || same(&last.text, &next.text) {
             return Some(if likeness > 0.5 { Link::Same } else { Link::Moved });
         }
@@ -73,7 +75,7 @@ impl<'a> Thread<'a> {
         if (moving || likeness > 0.6) && (doubtful || reread) && nearly_same(&best.text, &next.text) {
             return Some(Link::Misread);
         }
-        if passing(last) && is_part(last, next, self.sightings > 1) {
+        if last.span.length() < TYPING && is_part(last, next, self.sightings > 1) {
             return Some(Link::Grew);
         }
         (passing(next) && is_part(next, best, false)).then_some(Link::Hidden)
@@ -100,7 +102,8 @@ impl<'a> Thread<'a> {
 /// Foliage, windows and fabric read as a character or two, briefly and with little confidence.
 pub(super) fn credible(line: &ScreenLine, lasting: bool) -> bool {
     match letters(line) {
-        0..=2 => lasting && line.confidence >= SURE,
+        0..=1 => lasting && line.confidence >= 0.98,
+        2 => lasting && line.confidence >= SURE,
         3..=5 => lasting && line.confidence >= 0.85,
         _ => line.confidence >= if lasting { 0.7 } else { SURE },
     }
@@ -114,7 +117,7 @@ fn letters(line: &ScreenLine) -> usize {
 /// The end of a cue shown again by itself is centred anew, and so is no part.
 fn is_part(part: &Sighting, whole: &Sighting, typed: bool) -> bool {
     let (short, long) = (bare(&part.text), bare(&whole.text));
-    let aligned = |a: u32, b: u32| a.abs_diff(b) <= whole.area.height / 2;
+    let aligned = |a: u32, b: u32| a.abs_diff(b) <= whole.area.height * 4 / 5;
     let cuts_number =
         |inner: Option<char>, outer: Option<char>| inner.is_some_and(is_digit) && outer.is_some_and(is_digit);
     let starts = long.strip_prefix(&short).is_some_and(|rest| {

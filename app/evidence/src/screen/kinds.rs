@@ -1,7 +1,7 @@
 //! Tells subtitles and watermarks from other text, by where lines stand and how they come and go.
 
 use super::{Kind, ScreenLine};
-use crate::matching::{bare, figures, is_digit, similarity};
+use crate::matching::{bare, figures, is_digit, same, similarity};
 use crate::{Size, Span, Time};
 
 pub(super) const LONGEST_CUE: Time = Time::secs(10);
@@ -13,7 +13,7 @@ const TOGETHER: Time = Time::ms(450);
 /// Sets each line's kind, and makes each watermark one line. `lines` are in reading order, `speech` and
 /// `transitions` in time order, and `examined` is the part of the video that they come from.
 pub fn classify(lines: &mut Vec<ScreenLine>, frame: Size, examined: Span, speech: &[Span], transitions: &[Span]) {
-    mark_watermarks(lines, frame, examined);
+    mark_watermarks(lines, frame, examined, transitions.len());
     let candidates = cue_candidates(lines, frame);
     for slot in group(lines, candidates, |a, b| a.area.same_row(b.area) && aligned(a, b, frame)) {
         let cues: Vec<&ScreenLine> = slot.iter().map(|&index| &lines[index]).collect();
@@ -55,8 +55,10 @@ fn group(
     groups
 }
 
-fn mark_watermarks(lines: &mut Vec<ScreenLine>, frame: Size, examined: Span) {
-    let marginal = (0..lines.len()).filter(|&index| in_margin(&lines[index], frame)).collect();
+fn mark_watermarks(lines: &mut Vec<ScreenLine>, frame: Size, examined: Span, transitions: usize) {
+    let outlasts_shots = |line: &ScreenLine| transitions >= 3 && line.span().length() * 20 >= examined.length() * 19;
+    let marginal =
+        (0..lines.len()).filter(|&index| in_margin(&lines[index], frame) || outlasts_shots(&lines[index])).collect();
     // A faint mark is read on and off, and not always alike.
     let one_mark = |a: &ScreenLine, b: &ScreenLine| {
         a.area.share_inside(b.area).max(b.area.share_inside(a.area)) > 0.7
@@ -70,8 +72,17 @@ fn mark_watermarks(lines: &mut Vec<ScreenLine>, frame: Size, examined: Span) {
         let total: Time = mark.iter().map(shown).sum();
         let constant = total * 10 >= examined.length() * 6
             || (whole.length() * 10 >= examined.length() * 7 && total * 4 >= whole.length());
+        let lasting = mark.iter().filter(|index| shown(index) >= Time::secs(2)).count();
+        let misread = mark.iter().any(|&index| !same(&lines[index].text, &lines[mark[0]].text));
+        let constant = constant || (lasting >= 3 && misread && !centred(&lines[mark[0]], frame));
+        let sureness = |&index: &usize| (lines[index].confidence * 20.0) as usize * 1000 + lines[index].text.len();
         let could_be_cue = centred(&lines[mark[0]], frame) && total <= LONGEST_CUE;
-        if let Some(best) = mark.iter().copied().max_by_key(shown).filter(|_| constant && !could_be_cue) {
+        if let Some(best) = mark
+            .iter()
+            .copied()
+            .max_by_key(|index| (sureness(index), shown(index)))
+            .filter(|_| constant && !could_be_cue)
+        {
             mark.iter().for_each(|&index| repeats[index] = index != mark[0]);
             lines[mark[0]] =
                 ScreenLine { start: whole.start, end: whole.end, kind: Kind::Watermark, ..lines[best].clone() };

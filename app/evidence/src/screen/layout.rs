@@ -23,12 +23,8 @@ pub fn rows(block: &[&ScreenLine]) -> Vec<String> {
 
 /// The width of a character, if the block is set in a fixed-width font with its lines on that grid.
 fn fixed_pitch(block: &[&ScreenLine]) -> Option<f32> {
-    // A line's box is wider than its text by about this share of its height.
-    const PADDING: f32 = 0.35;
     let measurable = block.iter().filter(|line| line.text.is_ascii() && line.text.len() >= 8);
-    let mut pitches: Vec<f32> = measurable
-        .map(|line| (line.area.width as f32 - PADDING * line.area.height as f32) / line.text.len() as f32)
-        .collect();
+    let mut pitches: Vec<f32> = measurable.map(|line| line.area.width as f32 / line.text.len() as f32).collect();
     pitches.sort_by(f32::total_cmp);
     let pitch = *pitches.get(pitches.len() / 2).filter(|&&pitch| pitches.len() >= 2 && pitch > 1.0)?;
     let even = pitches.iter().filter(|other| (*other / pitch - 1.0).abs() < 0.06).count();

@@ -11,7 +11,8 @@ pub type Cell = [u8; SIDE * SIDE];
 /// A sample where there is no edge.
 pub const FLAT: u8 = 128;
 /// A sample that changes by less from one look to the next is only noise.
-const STIR: u8 = 8;
+const STIR: u8 = 4;
+const JOLT: u8 = 10;
 
 pub fn strength(sample: u8) -> u8 {
     sample.abs_diff(FLAT)
@@ -33,7 +34,7 @@ pub struct Edges {
     pub cells: Vec<Cell>,
 }
 
-/// Counts of one cell's samples. All but `stirred` count only those at least as strong as the cell's bar.
+/// Counts of one cell's samples. The first three count only those at least as strong as the cell's bar.
 #[derive(Clone, Copy, Default)]
 pub struct Tally {
     /// Steady and new, by direction: a stroke has both, and the outline of an object only one.
@@ -41,6 +42,7 @@ pub struct Tally {
     pub falling: u8,
     pub unsteady: u8,
     pub stirred: u8,
+    pub jolted: u8,
 }
 
 impl Tally {
@@ -55,12 +57,30 @@ impl Tally {
             tally.falling += u8::from(fresh & (sample < FLAT));
             tally.unsteady += u8::from(strong & !steady);
             tally.stirred += u8::from(sample.abs_diff(before[index]) >= STIR);
+            tally.jolted += u8::from(sample.abs_diff(before[index]) >= JOLT);
         }
         tally
     }
 
     pub fn fresh(self) -> u8 {
         self.rising + self.falling
+    }
+}
+
+/// Print is sharp strokes on a plain ground. Foliage has the strokes without the ground, and objects the reverse.
+pub struct Texture {
+    /// How often a strong rise is followed by a strong fall along a row, or the reverse.
+    turns: usize,
+    plain: usize,
+}
+
+impl Texture {
+    pub fn is_print(&self) -> bool {
+        self.turns >= 6 && self.plain >= 24
+    }
+
+    pub fn is_fine_print(&self) -> bool {
+        self.turns >= 10 && self.plain >= 32
     }
 }
 
@@ -124,8 +144,7 @@ impl Edges {
         self.cells.as_flattened().as_chunks().0.iter().map(sharp).sum::<u32>() as f32 / self.frame.area().max(1) as f32
     }
 
-    /// Whether a cell looks like small print: sharp strokes close together, on a plain ground.
-    pub fn is_fine_print(&self, cell: usize) -> bool {
+    pub fn texture(&self, cell: usize) -> Texture {
         let (mut turns, mut plain) = (0, 0);
         for row in self.cells[cell].as_chunks::<SIDE>().0.iter().step_by(2) {
             let mut strong = row.iter().filter(|&&sample| strength(sample) >= 24).map(|&sample| sample > FLAT);
@@ -133,7 +152,7 @@ impl Edges {
             turns += strong.filter(|&now| rising.replace(now) != Some(now)).count();
             plain += row.iter().filter(|&&sample| strength(sample) <= 2).count();
         }
-        turns >= 10 && plain >= 32
+        Texture { turns, plain }
     }
 }
 

@@ -24,10 +24,10 @@ pub struct Finder<'a> {
 }
 
 impl Finder<'_> {
-    /// The whole of each line that touches one of the regions.
-    pub fn lines(&mut self, regions: Vec<Rect>) -> Result<Vec<Rect>, Fault> {
+    /// The whole of each line that touches one of the regions. `closeness` multiplies the first scale.
+    pub fn lines(&mut self, regions: Vec<Rect>, closeness: f32) -> Result<Vec<Rect>, Fault> {
         let Size { width, height } = self.picture.size;
-        let lines = self.search(regions, (FIRST_SHORT_SIDE / width.min(height) as f32).min(1.0))?;
+        let lines = self.search(regions, (FIRST_SHORT_SIDE / width.min(height) as f32).min(1.0) * closeness)?;
         // A wide space does not end a line, but the gap between two columns does.
         let one_line = |a: Rect, b: Rect| {
             let gap = a.x.max(b.x).saturating_sub(a.right().min(b.right()));
@@ -52,6 +52,13 @@ impl Finder<'_> {
         let mut fine: Vec<Rect> =
             lines.extract_if(.., |line| line.height.min(line.width) as f32 * scale < LOWEST_SURE_LINE).collect();
         fine.extend(self.unexplained_print(&regions, &lines));
+        // Next to fine print, a higher box is often two lines of it run together.
+        let beside_fine = |line: &mut Rect| {
+            line.height as f32 * scale < LOWEST_SURE_LINE * 2.0
+                && fine.iter().any(|fine| fine.grown(0, fine.height / 2, self.picture.size).touches(*line))
+        };
+        let suspects: Vec<Rect> = lines.extract_if(.., beside_fine).collect();
+        fine.extend(suspects);
         if !fine.is_empty() {
             let closer = self.search(fine, scale * 2.0)?;
             lines.retain(|line| {
@@ -98,10 +105,15 @@ impl Finder<'_> {
         regions
             .iter()
             .flat_map(|&region| self.edges.cells_in(region))
-            .for_each(|cell| marks[cell] = self.edges.is_fine_print(cell));
+            .for_each(|cell| marks[cell] = self.edges.texture(cell).is_fine_print());
         lines.iter().flat_map(|&line| self.edges.cells_in(line)).for_each(|cell| marks[cell] = false);
         let groups = components(marks, self.edges.grid, 2).into_iter().filter(|(_, cells)| cells.len() >= 2);
         groups.map(|(cells, _)| self.edges.area_of(cells)).collect()
+    }
+
+    /// Whether an area has the texture of print, whatever the models made of it.
+    pub fn looks_printed(&self, area: Rect) -> bool {
+        self.edges.cells_in(area).filter(|&cell| self.edges.texture(cell).is_fine_print()).count() >= 3
     }
 
     /// A line as the recogniser takes it.

@@ -35,9 +35,7 @@ impl Ocr {
         } else {
             (&self.small_detector, Model::OcrSmall)
         };
-        let network = slot.get(|| {
-            Network::new(&self.runtime, self.runtime.models.path(model, "detector.onnx"), self.runtime.lanes)
-        })?;
+        let network = slot.get(|| Network::new(&self.runtime, self.runtime.models.path(model, "detector.onnx")))?;
         detector::detect(&network, picture)
     }
 
@@ -53,15 +51,17 @@ impl Ocr {
     }
 }
 
-/// As the models take it: blue, green and red planes from -1 to 1, grown to `size` by repeating the edges.
-pub(super) fn tensor(picture: &Rgb, size: Size) -> Result<Tensor<f32>> {
+/// As the models take it: blue, green and red planes, each less its mean and over its deviation, grown to `size`
+/// by repeating the edges.
+pub(super) fn tensor(picture: &Rgb, size: Size, means: [f32; 3], deviations: [f32; 3]) -> Result<Tensor<f32>> {
     let (width, height) = (size.width as usize, size.height as usize);
     let rows: Vec<&[u8]> = picture.bytes.chunks_exact(picture.size.width.max(1) as usize * 3).collect();
     let mut planes = Vec::with_capacity(3 * width * height);
-    for channel in [2, 1, 0] {
+    for (plane, channel) in [2, 1, 0].into_iter().enumerate() {
+        let (gain, offset) = ((255.0 * deviations[plane]).recip(), means[plane] / deviations[plane]);
         for row in rows.iter().chain(rows.last().into_iter().cycle()).take(height) {
             let end = planes.len() + width;
-            planes.extend(row.as_chunks::<3>().0.iter().map(|pixel| f32::from(pixel[channel]) / 127.5 - 1.0));
+            planes.extend(row.as_chunks::<3>().0.iter().map(|pixel| f32::from(pixel[channel]) * gain - offset));
             planes.resize(end, planes[planes.len() - 1]);
         }
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use evidence::Size;
-use evidence::matching::one_line;
+use evidence::matching::{is_cjk, one_line};
 use evidence::signal::{Reading, Rgb};
 use models::Model;
 use yaml_rust2::YamlLoader;
@@ -11,6 +11,17 @@ use yaml_rust2::YamlLoader;
 use super::LINE_HEIGHT;
 use crate::runtime::Network;
 use crate::{Result, Runtime, SenseError, peak};
+
+/// The model gives a character that only means the same far less than this.
+const WAVERING: f32 = 0.002;
+
+struct Letter<'a> {
+    text: char,
+    /// In columns of the model's output.
+    place: f32,
+    /// The probability of each class there.
+    chances: &'a [f32],
+}
 
 pub struct Recogniser {
     network: Network,
@@ -20,7 +31,7 @@ pub struct Recogniser {
 
 impl Recogniser {
     pub fn load(runtime: &Arc<Runtime>, model: Model) -> Result<Self> {
-        let network = Network::new(runtime, runtime.models.path(model, "recogniser.onnx"), runtime.lanes)?;
+        let network = Network::new(runtime, runtime.models.path(model, "recogniser.onnx"))?;
         let characters: Vec<String> = if model == Model::OcrSmall {
             let listed = network.with_session(|session| Ok(session.metadata()?.custom("character")))?;
             listed.unwrap_or_default().lines().map(str::to_owned).collect()
@@ -36,22 +47,56 @@ impl Recogniser {
     /// The reading, and how sure the model was at its weakest point.
     pub fn read(&self, line: &Rgb) -> Result<(Reading, f32)> {
         let size = Size::new(line.size.width.next_multiple_of(8).max(LINE_HEIGHT), LINE_HEIGHT);
-        let outputs = self.network.run(&[super::ocr::tensor(line, size)?.into()])?;
+        let outputs = self.network.run(&[super::ocr::tensor(line, size, [0.5; 3], [0.5; 3])?.into()])?;
         let (shape, chances) = outputs[0].try_extract_tensor::<f32>()?;
         if shape[2] as usize != self.classes.len() {
             return Err(SenseError::load("the text recogniser and its list of characters do not match"));
         }
-        let columns: Vec<(usize, f32)> = chances.chunks(self.classes.len()).map(peak).collect();
-        let (mut text, mut sureness, mut weakest) = (String::new(), Vec::new(), 1.0f32);
-        for run in columns.chunk_by(|a, b| a.0 == b.0) {
-            let (character, chance) = (&self.classes[run[0].0], run.iter().map(|column| column.1).fold(0.0, f32::max));
-            text += character;
-            weakest = weakest.min(chance);
-            if !character.trim().is_empty() {
+        let columns: Vec<(&[f32], (usize, f32))> =
+            chances.chunks(self.classes.len()).map(|column| (column, peak(column))).collect();
+        let (mut letters, mut sureness, mut weakest) = (Vec::new(), Vec::new(), 1.0f32);
+        let mut reached = 0;
+        for run in columns.chunk_by(|a, b| a.1.0 == b.1.0) {
+            let Some(&(chances, (class, chance))) = run.iter().max_by(|a, b| a.1.1.total_cmp(&b.1.1)) else { continue };
+            let place = reached as f32 + run.len() as f32 / 2.0;
+            (reached, weakest) = (reached + run.len(), weakest.min(chance));
+            letters.extend(self.classes[class].chars().map(|text| Letter { text, place, chances }));
+            if !self.classes[class].trim().is_empty() {
                 sureness.push(chance);
             }
         }
+        self.settle_twins(&mut letters);
+        let text = spaced(&letters);
         let confidence = sureness.iter().sum::<f32>() / sureness.len().max(1) as f32;
         Ok((Reading { text: one_line(text.trim()), confidence }, weakest))
     }
+
+    /// Some characters differ between the Chinese scripts by one stroke. Where the model wavered between two such
+    /// twins, the rest of the line decides.
+    fn settle_twins(&self, letters: &mut [Letter]) {
+        let settled = crate::chinese::in_its_main_script(&letters.iter().map(|letter| letter.text).collect::<String>());
+        for (letter, twin) in letters.iter_mut().zip(settled.chars()).filter(|(letter, twin)| letter.text != *twin) {
+            if self
+                .classes
+                .iter()
+                .zip(letter.chances)
+                .any(|(class, &chance)| chance >= WAVERING && class.starts_with(twin))
+            {
+                letter.text = twin;
+            }
+        }
+    }
+}
+
+/// The model leaves out the spaces with which Chinese subtitles part their clauses, but the gap shows.
+fn spaced(letters: &[Letter]) -> String {
+    let gap = |pair: &[Letter]| (is_cjk(pair[0].text) && is_cjk(pair[1].text)).then(|| pair[1].place - pair[0].place);
+    let gaps: Vec<f32> = letters.windows(2).filter_map(gap).collect();
+    let pitch = gaps.iter().sum::<f32>() / gaps.len() as f32;
+    let mut text: String = letters.first().map(|letter| letter.text).into_iter().collect();
+    for pair in letters.windows(2) {
+        text.extend(gap(pair).filter(|&gap| gaps.len() >= 4 && gap >= pitch + 1.9).map(|_| ' '));
+        text.push(pair[1].text);
+    }
+    text
 }

@@ -7,17 +7,19 @@ use evidence::{Fault, Rect, Span, Time};
 
 use super::Reader;
 use super::anchors::Anchors;
-use super::edges::Edges;
+use super::edges::{Edges, SIDE};
 use super::finder::Finder;
 use super::suspects::Suspects;
 
 /// Whatever the cheap test says, all that has stirred is read again after this many looks.
-const LOOKS_BETWEEN_REREADS: u32 = 75;
+const LOOKS_BETWEEN_REREADS: u32 = 150;
 /// Moving text is read this often, and looked for less and less often while none is found.
 const SOONEST_SWEEP: u32 = 5;
 const LATEST_SWEEP: u32 = 20;
 /// Under this, a reading is not text at all.
 const LEAST_CONFIDENCE: f32 = 0.6;
+/// Under this, print is looked for again at twice the scale.
+const DOUBTFUL: f32 = 0.85;
 
 struct Line {
     sighting: Sighting,
@@ -96,6 +98,10 @@ impl Tracker {
         );
 
         let mut regions = self.suspects.fresh();
+        // Most of what stirs in and around a known line is the picture behind it.
+        let explained = |region: &mut Rect| self.lines.iter().any(|line| self.is_behind(line, *region));
+        let explained: Vec<Rect> = regions.extract_if(.., explained).collect();
+        self.suspects.mark_read(&explained, &explained, &self.now, &self.before);
         if self.looks.is_multiple_of(LOOKS_BETWEEN_REREADS) {
             regions.extend(
                 self.reread_at
@@ -103,16 +109,9 @@ impl Tracker {
                     .map_or(vec![self.now.frame.rect()], |since| self.suspects.stirred_since(since)),
             );
         }
-        let moving = if self.looks >= self.next_sweep { self.suspects.moving() } else { Vec::new() };
+        let moving = if self.looks >= self.next_sweep { self.suspects.moving(&self.now) } else { Vec::new() };
         regions.extend(&moving);
         if !regions.is_empty() {
-            if crate::speech::tune("DBG", 0.0) > 1.0 {
-                eprintln!(
-                    "READ {at:.1} moving {} {:?}",
-                    moving.len(),
-                    regions.iter().map(|r| (r.x, r.y, r.width, r.height)).collect::<Vec<_>>()
-                );
-            }
             self.read(at, regions, &picture()?, reader)?;
         }
         if !moving.is_empty() {
@@ -132,7 +131,7 @@ impl Tracker {
 
     fn end(&mut self, mut line: Line, at: Time) {
         self.suspects.vacate(line.sighting.area, at);
-        line.sighting.span.end = at;
+        (line.sighting.span.end, line.sighting.area) = (at, line.anchors.ink);
         self.ended.extend((line.sighting.span.start < at).then_some(line.sighting));
     }
 
@@ -144,17 +143,22 @@ impl Tracker {
             *region = self.lines.iter().filter(beside).fold(*region, |region, line| region.union(line.sighting.area));
         }
         let mut finder = Finder { picture, edges: &self.now, reader };
-        let mut areas = finder.lines(regions.clone())?;
-        areas.retain(|&area| !self.lines.iter().any(|line| self.is_unchanged(line, area)));
-        let crops: Vec<Rgb> = areas.iter().map(|&area| finder.crop(area)).collect();
-        let readings = if crops.is_empty() { Vec::new() } else { reader.recognise(crops)? };
-        self.readings += areas.len() as u32;
-        if crate::speech::tune("DBG", 0.0) > 1.0 {
-            for (a, r) in areas.iter().zip(&readings) {
-                eprintln!("   {:?} {:.2} {}", (a.x, a.y, a.width, a.height), r.confidence, r.text);
-            }
+        let mut found = self.read_changed(&mut finder, regions.clone(), 1.0)?;
+        self.readings += found.len() as u32;
+        let is_doubtful =
+            |(area, reading): &(Rect, Reading)| reading.confidence < DOUBTFUL && finder.looks_printed(*area);
+        let doubtful: Vec<Rect> = found.iter().filter(|line| is_doubtful(line)).map(|(area, _)| *area).collect();
+        if !doubtful.is_empty() {
+            let closer = self.read_changed(&mut finder, doubtful, 2.0)?;
+            self.readings += closer.len() as u32;
+            found.extend(closer);
         }
-        for (area, reading) in areas.into_iter().zip(readings).filter(|(_, reading)| is_text(reading)) {
+        // Of two readings of one place, the surer stands.
+        found.sort_by(|a, b| b.1.confidence.total_cmp(&a.1.confidence));
+        let is_beaten = |index: usize| found[..index].iter().any(|(surer, _)| overlap(*surer, found[index].0));
+        let found: Vec<_> =
+            (0..found.len()).filter(|&index| !is_beaten(index)).map(|index| found[index].clone()).collect();
+        for (area, reading) in found.into_iter().filter(|(_, reading)| is_text(reading)) {
             self.admit(at, area, reading);
         }
         let lines = self
@@ -163,24 +167,50 @@ impl Tracker {
             .map(|line| line.sighting.area)
             .filter(|line| regions.iter().any(|region| region.touches(*line)));
         self.suspects.mark_read(&regions, &lines.collect::<Vec<_>>(), &self.now, &self.before);
+        for line in self.lines.iter().filter(|line| line.first_look == at) {
+            self.suspects.mark_glimpsed(line.sighting.area, &self.now);
+        }
         Ok(())
+    }
+
+    fn read_changed(
+        &self,
+        finder: &mut Finder,
+        regions: Vec<Rect>,
+        closeness: f32,
+    ) -> Result<Vec<(Rect, Reading)>, Fault> {
+        let mut areas = finder.lines(regions, closeness)?;
+        areas.retain(|&area| !self.lines.iter().any(|line| self.is_unchanged(line, area)));
+        let crops: Vec<Rgb> = areas.iter().map(|&area| finder.crop(area)).collect();
+        let readings = if crops.is_empty() { Vec::new() } else { finder.reader.recognise(crops)? };
+        Ok(areas.into_iter().zip(readings).collect())
     }
 
     /// Whether a detected area is just this line, or a part of it, with nothing added.
     fn is_unchanged(&self, line: &Line, area: Rect) -> bool {
         let known = line.sighting.area;
         let slack = known.height.min(known.width) / 2;
-        let both = Rect::from_edges(known.x.min(area.x), known.y, known.right().max(area.right()), known.bottom());
         area.share_inside(known.grown(slack, slack, self.now.frame)) > 0.99
             && area.share_inside(known) > 0.5
-            && !line.anchors.added_to(both, &self.now, &self.before, &self.suspects.when_read)
+            && !self.adds_to(line, known.union(area))
+    }
+
+    /// Whether a suspect region lies in the cells of this line, and holds nothing like new print.
+    fn is_behind(&self, line: &Line, region: Rect) -> bool {
+        let cells = line.sighting.area.grown(SIDE as u32, SIDE as u32, self.now.frame);
+        region.share_inside(cells) > 0.99
+            && !self.suspects.is_resting(region)
+            && !self.adds_to(line, line.sighting.area.union(region))
+    }
+
+    fn adds_to(&self, line: &Line, area: Rect) -> bool {
+        let row = Rect { y: line.sighting.area.y, height: line.sighting.area.height, ..area };
+        line.anchors.added_to(row, self.suspects.is_resting(row), &self.now, &self.before, &self.suspects.when_read)
     }
 
     fn admit(&mut self, at: Time, area: Rect, Reading { text, confidence }: Reading) {
         let anchors = Anchors::new(area, &self.now, &self.before);
-        let overlaps =
-            |line: &mut Line| line.sighting.area.share_inside(area).max(area.share_inside(line.sighting.area)) > 0.5;
-        let mut replaced: Vec<Line> = self.lines.extract_if(.., overlaps).collect();
+        let mut replaced: Vec<Line> = self.lines.extract_if(.., |line| overlap(line.sighting.area, area)).collect();
         if let [old] = replaced.as_mut_slice() {
             // Its strokes all stand and its box is the same, so a difference is in the reading and not on the screen.
             let misread =
@@ -203,6 +233,10 @@ impl Tracker {
         let sighting = Sighting { span: Span::new(start, start), text, area, confidence, moving: !anchors.steady };
         self.lines.push(Line { sighting, anchors, first_look });
     }
+}
+
+fn overlap(a: Rect, b: Rect) -> bool {
+    a.share_inside(b).max(b.share_inside(a)) > 0.5
 }
 
 fn is_text(reading: &Reading) -> bool {

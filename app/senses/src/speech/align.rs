@@ -1,7 +1,21 @@
 //! Times each token by dynamic time warping over the decoder's attention to the sound.
 
-/// The frame at which each row of `attention` (token, head, frame) begins. Only the first `frames` hold sound.
-pub fn first_frames(attention: &[Vec<Vec<f32>>], frames: usize) -> Vec<usize> {
+use std::ops::Range;
+
+/// A token that was given a pause may have lost its own first frames to the next one.
+const LATE_FOCUS: usize = 8;
+
+/// Where in a sound something is said.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Place {
+    /// This may take in a pause on either side.
+    pub range: Range<usize>,
+    /// Where the decoder listened hardest, which is in the voice itself.
+    pub focus: usize,
+}
+
+/// The place, in frames, of each row of `attention` (token, head, frame). Only the first `frames` hold sound.
+pub fn places(attention: &[Vec<Vec<f32>>], frames: usize) -> Vec<Place> {
     let Some(heads) = attention.first() else { return Vec::new() };
     let frames = frames.clamp(1, heads[0].len());
     let mut fit = vec![vec![0.0; frames]; attention.len()];
@@ -23,7 +37,14 @@ pub fn first_frames(attention: &[Vec<Vec<f32>>], frames: usize) -> Vec<usize> {
             }
         }
     }
-    warp(fit)
+    let starts = warp(fit);
+    let place = |(token, heads): (usize, &Vec<Vec<f32>>)| {
+        let range = starts[token]..starts.get(token + 1).copied().unwrap_or(frames);
+        let near = range.start..(range.end + LATE_FOCUS).min(frames);
+        let listened: Vec<f32> = near.map(|frame| heads.iter().map(|head| head[frame]).sum()).collect();
+        Place { focus: range.start + crate::peak(&listened).0, range }
+    };
+    attention.iter().enumerate().map(place).collect()
 }
 
 /// Gives every frame to a token, in order, so that the total fit is greatest.
@@ -50,13 +71,14 @@ fn warp(mut total: Vec<Vec<f32>>) -> Vec<usize> {
 
 #[cfg(test)]
 mod tests {
-    use super::first_frames;
+    use super::places;
 
     #[test]
     fn tokens_start_where_their_attention_does_despite_a_frame_that_all_attend_to() {
         let row = |own: std::ops::Range<usize>| {
             vec![(0..12).map(|frame| if frame == 1 { 9.0 } else { f32::from(own.contains(&frame)) }).collect()]
         };
-        assert_eq!(first_frames(&[row(0..3), row(3..9), row(9..12)], 12), [0, 3, 9]);
+        let ranges = places(&[row(0..3), row(3..9), row(9..12)], 12).into_iter().map(|place| place.range);
+        assert_eq!(Vec::from_iter(ranges), [0..3, 3..9, 9..12]);
     }
 }

@@ -14,22 +14,24 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use evidence::matching::is_cjk;
 use evidence::signal::Sound;
 use evidence::speech::{Heard, SAMPLE_RATE, SpeechEngine, Utterance, Word, time_of};
 use evidence::{Span, Time};
-use ferrous_opencc::OpenCC;
-use ferrous_opencc::config::BuiltinConfig;
 
 use crate::runtime::Lazy;
-use crate::{Result, Runtime, SenseError};
+use crate::{Result, Runtime};
 use pieces::Part;
 use recogniser::{Identified, Recognised, Recogniser, WHISPER_WINDOW};
 use voice::{FRAME, Voice, VoiceDetector, is_silent};
 
-/// Lengths in samples. Each piece of about a sentence has its language checked on a short excerpt, and on a long
-/// one if that disagrees with the video's.
-const SENTENCE: usize = 12 * SAMPLE_RATE;
-const SHORT_EXCERPT: usize = 3 * SAMPLE_RATE;
+/// Lengths are in samples. Moonshine is most accurate on pieces of about this.
+const MOONSHINE_PIECE: usize = 14 * SAMPLE_RATE;
+/// Each turn of speech has its language checked on a short excerpt, and on a long one if that disagrees with the
+/// video's.
+const TURN_PAUSE: usize = SAMPLE_RATE * 7 / 10;
+const LONGEST_TURN: usize = 10 * SAMPLE_RATE;
+const SHORT_EXCERPT: usize = 5 * SAMPLE_RATE / 2;
 const LONG_EXCERPT: usize = 8 * SAMPLE_RATE;
 /// Less voice than this does not tell a language.
 const SHORTEST_EXCERPT: usize = 3 * SAMPLE_RATE / 2;
@@ -37,10 +39,6 @@ const SHORTEST_EXCERPT: usize = 3 * SAMPLE_RATE / 2;
 const GUESSWORK: f32 = -1.0;
 /// Under this mean probability the voice detector may have been fooled by music.
 const CLEAR_VOICE: f32 = 0.85;
-
-pub fn tune(name: &str, default: f32) -> f32 {
-    std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
-}
 
 /// What is known of the language before listening.
 #[derive(Clone, Copy)]
@@ -56,18 +54,11 @@ pub struct Listener {
     detector: Lazy<VoiceDetector>,
     whisper: Lazy<Recogniser>,
     moonshine: Lazy<Recogniser>,
-    simplifier: Lazy<OpenCC>,
 }
 
 impl Listener {
     pub fn new(runtime: Arc<Runtime>) -> Self {
-        Self {
-            runtime,
-            detector: Lazy::default(),
-            whisper: Lazy::default(),
-            moonshine: Lazy::default(),
-            simplifier: Lazy::default(),
-        }
+        Self { runtime, detector: Lazy::default(), whisper: Lazy::default(), moonshine: Lazy::default() }
     }
 
     /// The best place to cut, leaving out the edges, where the detector has not settled.
@@ -100,11 +91,7 @@ impl Listener {
                 heard.unclear.extend(parts.iter().map(|part| span(sound, &part.voice)));
                 continue;
             }
-            let longest = if engine == SpeechEngine::WhisperBase {
-                WHISPER_WINDOW
-            } else {
-                tune("PIECE", 12.0) as usize * SAMPLE_RATE
-            };
+            let longest = if engine == SpeechEngine::WhisperBase { WHISPER_WINDOW } else { MOONSHINE_PIECE };
             self.transcribe(sound, pieces::up_to(&parts, longest), &language, engine, &mut heard)?;
         }
         heard.utterances.sort_by_key(|utterance| utterance.words[0].start);
@@ -139,7 +126,8 @@ impl Listener {
     /// Consecutive parts in one language, without those that turn out not to be speech.
     fn by_language(&self, parts: &[Part], samples: &[f32], expected: Expected) -> Result<Vec<(String, Vec<Part>)>> {
         let mut groups: Vec<(String, Vec<Part>)> = Vec::new();
-        for piece in pieces::up_to(parts, SENTENCE) {
+        let turns = parts.chunk_by(|before, after| after.voice.start - before.voice.end < TURN_PAUSE);
+        for piece in turns.flat_map(|turn| pieces::up_to(turn, LONGEST_TURN)) {
             let expected = match (expected, groups.last()) {
                 (Expected::Unknown, Some((language, _))) => Expected::Likely(language),
                 _ => expected,
@@ -154,7 +142,7 @@ impl Listener {
     }
 
     fn language_of(&self, piece: &[Part], samples: &[f32], expected: Expected) -> Result<Option<String>> {
-        let clear = piece.iter().any(|part| part.certainty >= CLEAR_VOICE);
+        let clear = is_clear(piece);
         let brief = pieces::length(piece) < SHORTEST_EXCERPT;
         let chance = |found: &Identified, language: &str| found.languages.get(language).copied().unwrap_or(0.0);
         match expected {
@@ -168,18 +156,11 @@ impl Listener {
         }
         let found = self.examine(piece, samples, LONG_EXCERPT)?;
         let Some((best, &sureness)) = found.languages.iter().max_by(|a, b| a.1.total_cmp(b.1)) else { return Ok(None) };
-        if tune("DBG", 0.0) > 0.0 {
-            eprintln!(
-                "LID {best} {sureness} nospeech {} len {} clear {:?}",
-                found.no_speech,
-                pieces::length(piece) as f32 / 16000.0,
-                piece.iter().map(|p| p.certainty).collect::<Vec<_>>()
-            );
-        }
         Ok(match expected {
-            _ if !clear && found.no_speech > 0.3 => None,
+            // Whisper often calls faint speech no speech, but then it still knows the language.
+            _ if !clear && found.no_speech > 0.5 && sureness < 0.45 => None,
             Expected::Certain(language) => Some(language.to_owned()),
-            Expected::Likely(language) if brief || sureness < 0.6 || chance(&found, language) > 0.1 => {
+            Expected::Likely(language) if brief || sureness < 0.7 || chance(&found, language) > 0.05 => {
                 Some(language.to_owned())
             }
             _ => Some(best.clone()),
@@ -203,57 +184,57 @@ impl Listener {
             for (piece, Recognised { words, likelihood, ran_away }) in
                 std::mem::take(&mut pending).into_iter().zip(results)
             {
-                let mut counts = vec![0; piece.len()];
-                let timed = |(text, range): (String, Range<usize>)| {
-                    let (part, place) = pieces::locate(piece, range);
-                    counts[part] += 1;
+                let (mut accounted, mut reached) = (vec![SAMPLE_RATE * 8 / 10; piece.len()], Time::ZERO);
+                let timed = |(text, place): (String, align::Place)| {
+                    let (part, place) = pieces::locate(piece, &place);
+                    accounted[part] += slowest_saying(&text);
                     let Span { start, end } = span(sound, &place);
-                    Word { start, end, text }
+                    let start = start.max(reached);
+                    reached = end.max(start);
+                    Word { start, end: reached, text }
                 };
                 let mut words: Vec<Word> = words.into_iter().map(timed).collect();
-                let starved = |&(part, &count): &(&Part, &usize)| part.voice.len() > (count * 3 + 2) * SAMPLE_RATE / 2;
-                let skipped: Vec<&Part> = piece.iter().zip(&counts).filter(starved).map(|(part, _)| part).collect();
-                let guessed = likelihood < GUESSWORK;
-                if tune("DBG", 0.0) > 0.0 {
-                    eprintln!(
-                        "PIECE {} parts {} len {:.1} lp {likelihood:.2} away {ran_away} skipped {} {}",
-                        span(sound, &piece[0].voice).start,
-                        piece.len(),
-                        pieces::length(piece) as f32 / 16000.0,
-                        skipped.len(),
-                        words.iter().map(|w| w.text.as_str()).collect::<String>()
-                    );
-                }
-                if (ran_away || guessed || !skipped.is_empty()) && piece.len() > 1 {
+                let unaccounted = |times: usize| {
+                    piece.iter().zip(&accounted).any(|(part, accounted)| part.voice.len() > accounted * times)
+                };
+                let skipped = unaccounted(1);
+                let guessed = unaccounted(2) || likelihood < if is_clear(piece) { GUESSWORK } else { GUESSWORK * 0.7 };
+                if (ran_away || guessed || skipped) && piece.len() > 1 {
                     pending.extend(<[_; 2]>::from(pieces::halves(piece)));
                     continue;
                 }
-                if ran_away || guessed || words.is_empty() || !skipped.is_empty() {
+                if ran_away || guessed || words.is_empty() || skipped {
                     heard.unclear.extend(piece.iter().map(|part| span(sound, &part.voice)));
                 }
                 if !guessed && !words.is_empty() {
-                    self.settle_script(&mut words, language)?;
+                    if language == "zh" {
+                        simplify(&mut words);
+                    }
                     heard.utterances.push(Utterance { language: language.to_owned(), engine, words });
                 }
             }
         }
         Ok(())
     }
+}
 
-    /// Whisper flips between the two Chinese scripts. A transcript keeps to the simplified one.
-    fn settle_script(&self, words: &mut [Word], language: &str) -> Result<()> {
-        if language == "zh" {
-            let simplifier =
-                self.simplifier.get(|| OpenCC::from_config(BuiltinConfig::T2s).map_err(SenseError::load))?;
-            // Whole, because some characters depend on their neighbours. The conversion keeps their number.
-            let simplified = simplifier.convert(&words.iter().map(|word| word.text.as_str()).collect::<String>());
-            let mut simplified = simplified.chars();
-            words
-                .iter_mut()
-                .for_each(|word| word.text = word.text.chars().map(|old| simplified.next().unwrap_or(old)).collect());
-        }
-        Ok(())
+/// Whisper flips between the two Chinese scripts. A transcript keeps to the simplified one.
+fn simplify(words: &mut [Word]) {
+    let simplified = crate::chinese::simplified(&words.iter().map(|word| word.text.as_str()).collect::<String>());
+    let mut simplified = simplified.chars();
+    for word in words {
+        word.text = word.text.chars().map(|old| simplified.next().unwrap_or(old)).collect();
     }
+}
+
+/// The longest that anyone takes to say a word, in samples. A long number counts as several.
+fn slowest_saying(word: &str) -> usize {
+    let each = if word.chars().any(is_cjk) { SAMPLE_RATE * 6 / 10 } else { SAMPLE_RATE * 12 / 10 };
+    each * word.chars().filter(|c| c.is_numeric()).count().max(1)
+}
+
+fn is_clear(piece: &[Part]) -> bool {
+    piece.iter().any(|part| part.certainty >= CLEAR_VOICE)
 }
 
 fn span(sound: &Sound, samples: &Range<usize>) -> Span {

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use evidence::speech::SAMPLE_RATE;
 
+use super::align::Place;
 use super::voice::{FRAME, Voice};
 
 /// The detector is late on soft first syllables and early on soft last ones.
@@ -69,16 +70,10 @@ pub fn up_to(parts: &[Part], longest: usize) -> Vec<&[Part]> {
     }
 }
 
-/// The part that a range of a piece's sound mostly lies in, and the range's place in the whole sound, held to that
-/// part's voice.
-pub fn locate(piece: &[Part], range: Range<usize>) -> (usize, Range<usize>) {
-    let mut offset = 0;
-    let placed = piece.iter().enumerate().map(|(index, part)| {
-        let before = offset;
-        offset += part.padded.len();
-        let place = |at: usize| (part.padded.start + at).saturating_sub(before).clamp(part.voice.start, part.voice.end);
-        let place = place(range.start)..place(range.end);
-        ((place.len(), (before..offset).contains(&range.start)), index, place)
-    });
-    placed.max_by_key(|(share, ..)| *share).map_or((0, 0..0), |(_, index, place)| (index, place))
+/// The part that a place in a piece's sound belongs to, and its range in the whole sound, held to that part's voice.
+pub fn locate(piece: &[Part], place: &Place) -> (usize, Range<usize>) {
+    let index = (1..piece.len()).take_while(|&index| length(&piece[..index]) <= place.focus).count();
+    let (part, before) = (&piece[index], length(&piece[..index]));
+    let in_sound = |at: usize| (part.padded.start + at).saturating_sub(before).clamp(part.voice.start, part.voice.end);
+    (index, in_sound(place.range.start)..in_sound(place.range.end))
 }

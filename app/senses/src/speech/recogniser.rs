@@ -1,18 +1,18 @@
 //! The two speech engines behind one call: sounds in, timed words out.
 
 use std::collections::{BTreeMap, HashSet};
-use std::ops::Range;
 use std::sync::Arc;
 
 use evidence::speech::{SAMPLE_RATE, SpeechEngine};
 use models::Model;
 use serde::Deserialize;
 
+use super::align::Place;
 use super::graph::{Architecture, Family, HEADS};
 use super::mel::{self, Mel};
 use super::search::{Found, Rules, search};
 use super::transformer::{Query, Transformer};
-use super::vocabulary::Vocabulary;
+use super::vocabulary::{Spelled, Vocabulary};
 use crate::{Result, Runtime, SenseError};
 
 const WHISPER_START: u32 = 50258;
@@ -29,7 +29,7 @@ const MOONSHINE_FRAME: usize = 384;
 
 /// Times are in samples from the start of the sound.
 pub struct Recognised {
-    pub words: Vec<(String, Range<usize>)>,
+    pub words: Vec<(String, Place)>,
     /// The tokens' mean log-probability.
     pub likelihood: f32,
     pub ran_away: bool,
@@ -105,19 +105,19 @@ impl Recogniser {
 
     pub fn recognise(&self, sounds: &[Vec<f32>], language: &str) -> Result<Vec<Recognised>> {
         let encoded = sounds.iter().map(|samples| self.encode(samples)).collect::<Result<Vec<_>>>()?;
-        let (prompt, stop, tokens_a_second) = match self.family {
-            Family::Moonshine => (vec![MOONSHINE_START], MOONSHINE_STOP, 9),
+        let (prompt, stop, tokens_a_second, beams) = match self.family {
+            Family::Moonshine => (vec![MOONSHINE_START], MOONSHINE_STOP, 9, 3),
             Family::Whisper => {
                 let language = self.generation.lang_to_id.get(&format!("<|{language}|>"));
                 let language = *language.ok_or_else(|| SenseError::load("Whisper does not know this language"))?;
-                // Some scripts take several tokens a letter.
-                (vec![WHISPER_START, language, WHISPER_TRANSCRIBE, WHISPER_NO_TIMESTAMPS], WHISPER_STOP, 25)
+                // Some scripts take several tokens a letter. Beams cost it half as much again and gain next to nothing.
+                (vec![WHISPER_START, language, WHISPER_TRANSCRIBE, WHISPER_NO_TIMESTAMPS], WHISPER_STOP, 25, 1)
             }
         };
         const DECODER_POSITIONS: usize = 440;
         let limit = |samples: &Vec<f32>| (samples.len() * tokens_a_second / SAMPLE_RATE + 10).min(DECODER_POSITIONS);
         let allowed = |token: u32| self.vocabulary.is_text(token) && !self.generation.suppress_tokens.contains(&token);
-        let rules = Rules { prompt: &prompt, stop, allowed: &allowed, beams: super::tune("BEAMS", 1.0) as usize };
+        let rules = Rules { prompt: &prompt, stop, allowed: &allowed, beams };
         let found = search(self.transformer.begin(&encoded)?, &rules, &Vec::from_iter(sounds.iter().map(limit)))?;
         Ok(found.iter().zip(sounds).map(|(found, samples)| self.timed(found, samples.len())).collect())
     }
@@ -125,9 +125,7 @@ impl Recogniser {
     fn encode(&self, samples: &[f32]) -> Result<Vec<f32>> {
         match self.family {
             // It was trained on full windows, and errs more as the silence after the speech gets short.
-            Family::Whisper => {
-                self.encode_mel(samples, samples.len() + super::tune("TAIL", 10.0) as usize * SAMPLE_RATE)
-            }
+            Family::Whisper => self.encode_mel(samples, samples.len() + 4 * SAMPLE_RATE),
             Family::Moonshine => {
                 let mut samples = samples.to_vec();
                 samples.resize(samples.len().max(SAMPLE_RATE / 2), 0.0);
@@ -148,11 +146,13 @@ impl Recogniser {
 
     fn timed(&self, found: &Found, length: usize) -> Recognised {
         let frame = if self.family == Family::Whisper { WHISPER_FRAME } else { MOONSHINE_FRAME };
-        let starts = super::align::first_frames(&found.attention, length / frame);
-        let start = |token: usize| starts.get(token).map_or(length, |first| first * frame);
-        let words = self.vocabulary.words(&found.tokens).into_iter();
+        let places = super::align::places(&found.attention, length / frame);
+        let placed = |word: Spelled| {
+            let (first, last) = (&places[word.tokens.start], &places[word.tokens.end - 1]);
+            (word.text, Place { range: first.range.start * frame..last.range.end * frame, focus: first.focus * frame })
+        };
         Recognised {
-            words: words.map(|word| (word.text, start(word.tokens.start)..start(word.tokens.end))).collect(),
+            words: self.vocabulary.words(&found.tokens).into_iter().map(placed).collect(),
             likelihood: found.likelihood,
             ran_away: found.ran_away,
         }

@@ -47,9 +47,7 @@ pub struct Step {
 impl Transformer {
     pub fn load(runtime: &Arc<Runtime>, architecture: Architecture) -> Result<Self> {
         let folder = graph::prepare(&runtime.models, &architecture)?;
-        // Two lanes share a set: mostly one is encoding while the other decodes.
-        let network =
-            |name: &str| Network::new(runtime, folder.join(name).with_extension("onnx"), runtime.lanes.div_ceil(2));
+        let network = |name: &str| Network::new(runtime, folder.join(name).with_extension("onnx"));
         Ok(Self {
             architecture,
             encoder: network("encoder")?,

@@ -12,6 +12,7 @@ use crate::Result;
 const ROTARY: usize = 32;
 /// More than the 30 s of sound that an encoder is ever given.
 const ROTARY_POSITIONS: usize = 1280;
+const BY_HEAD: [i64; 3] = [1, 0, 2];
 
 pub struct Layers<'a> {
     graph: Graph,
@@ -55,9 +56,10 @@ impl<'a> Layers<'a> {
     pub fn memory(mut self) -> Result<Graph> {
         let hidden = self.graph.input(DataType::Float);
         for layer in 0..self.architecture.layers {
-            for part in ["k_proj", "v_proj"] {
+            // Keys are laid out as each step multiplies them, which halves the time that takes.
+            for (part, order) in [("k_proj", [1, 2, 0]), ("v_proj", BY_HEAD)] {
                 let projected = self.linear(&hidden, &format!("layers.{layer}.encoder_attn.{part}"))?;
-                let heads = self.split_heads(&projected);
+                let heads = self.split_heads(&projected, order);
                 self.graph.output(&heads);
             }
         }
@@ -79,16 +81,16 @@ impl<'a> Layers<'a> {
             let [past_key, past_value, memory_key, memory_value] = [(); 4].map(|()| self.graph.input(DataType::Float));
             let [query, key, value] = self.self_projections(&x, &positions, layer)?;
             let [key, value] = [(past_key, key), (past_value, value)].map(|(past, new)| {
-                let new = self.split_heads(&new);
+                let new = self.split_heads(&new, BY_HEAD);
                 self.graph.op("Concat", &[&past, &new], &[Int("axis", 1)])
             });
-            let (attended, _) = self.attend(&query, &key, &value, &past_mask);
+            let (attended, _) = self.attend(&query, (&key, true), &value, &past_mask);
             x = self.add_linear(&x, &attended, &at(self.named("self_attn.out_proj", "self_attn.dense")))?;
             presents.extend([key, value]);
 
             let normed = self.norm(&x, &at(self.named("encoder_attn_layer_norm", "post_attention_layernorm")))?;
             let query = self.linear(&normed, &at("encoder_attn.q_proj"))?;
-            let (attended, attention) = self.attend(&query, &memory_key, &memory_value, &memory_mask);
+            let (attended, attention) = self.attend(&query, (&memory_key, false), &memory_value, &memory_mask);
             x = self.add_linear(&x, &attended, &at(self.named("encoder_attn.out_proj", "encoder_attn.dense")))?;
             let heads = self.architecture.timing_heads.iter().filter(|(of, _)| *of == layer);
             let heads: Vec<i64> = heads.map(|&(_, head)| head as i64).collect();
@@ -171,17 +173,18 @@ impl<'a> Layers<'a> {
         self.graph.op("RotaryEmbedding", &[&x, positions, cosines, sines], &settings)
     }
 
-    /// To [heads, tokens, head width].
-    fn split_heads(&mut self, x: &str) -> Value {
+    /// To [tokens, heads, head width], and then into `order`.
+    fn split_heads(&mut self, x: &str, order: [i64; 3]) -> Value {
         let x = self.graph.reshape(x, &[-1, HEADS as i64, (self.architecture.width / HEADS) as i64]);
-        self.graph.transpose(&x, &[1, 0, 2])
+        self.graph.transpose(&x, &order)
     }
 
     /// What the queries gather, and the attention that they gathered it with.
-    fn attend(&mut self, query: &str, key: &str, value: &str, mask: &str) -> (Value, Value) {
-        let query = self.split_heads(query);
+    fn attend(&mut self, query: &str, (key, needs_turning): (&str, bool), value: &str, mask: &str) -> (Value, Value) {
+        let query = self.split_heads(query, BY_HEAD);
         let scale = ((self.architecture.width / HEADS) as f32).sqrt().recip();
-        let scores = self.graph.op("FusedMatMul", &[&query, key], &[Int("transB", 1), Float("alpha", scale)]);
+        let scores =
+            self.graph.op("FusedMatMul", &[&query, key], &[Int("transB", needs_turning.into()), Float("alpha", scale)]);
         let scores = self.graph.op("Add", &[&scores, mask], &[]);
         let attention = self.graph.op("Softmax", &[&scores], &[]);
         let gathered = self.graph.op("MatMul", &[&attention, value], &[]);
