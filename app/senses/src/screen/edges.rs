@@ -5,6 +5,7 @@
 
 use evidence::signal::{Plane, Planes};
 use evidence::{Rect, Size};
+use multiversion::multiversion;
 
 pub const SIDE: usize = 16;
 pub type Cell = [u8; SIDE * SIDE];
@@ -13,6 +14,7 @@ pub const FLAT: u8 = 128;
 /// A sample that changes by less from one look to the next is only noise.
 const STIR: u8 = 4;
 const JOLT: u8 = 10;
+const SHARP: u8 = 12;
 
 pub fn strength(sample: u8) -> u8 {
     sample.abs_diff(FLAT)
@@ -38,31 +40,44 @@ pub struct Edges {
 #[derive(Clone, Copy, Default)]
 pub struct Tally {
     /// Steady and new, by direction: a stroke has both, and the outline of an object only one.
-    pub rising: u8,
-    pub falling: u8,
-    pub unsteady: u8,
-    pub stirred: u8,
-    pub jolted: u8,
+    pub rising: u16,
+    pub falling: u16,
+    pub unsteady: u16,
+    pub stirred: u16,
+    pub jolted: u16,
+    pub sharp: u16,
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+pub fn tally(now: &Cell, before: &Cell, when_read: &Cell, bar: u8) -> Tally {
+    const LANES: usize = 32;
+    let mut counts = [[0u8; LANES]; 6];
+    for first in (0..now.len()).step_by(LANES) {
+        for lane in 0..LANES {
+            let (sample, before, when_read) = (now[first + lane], before[first + lane], when_read[first + lane]);
+            let (strong, steady) = (strength(sample) >= bar, is_steady(sample, before));
+            let fresh = strong & steady & is_new(sample, when_read);
+            counts[0][lane] += u8::from(fresh & (sample > FLAT));
+            counts[1][lane] += u8::from(fresh & (sample < FLAT));
+            counts[2][lane] += u8::from(strong & !steady);
+            counts[3][lane] += u8::from(sample.abs_diff(before) >= STIR);
+            counts[4][lane] += u8::from(sample.abs_diff(before) >= JOLT);
+            counts[5][lane] += u8::from(strength(sample) >= SHARP);
+        }
+    }
+    let total = |row: usize| counts[row].iter().map(|&count| u32::from(count)).sum::<u32>() as u16;
+    Tally {
+        rising: total(0),
+        falling: total(1),
+        unsteady: total(2),
+        stirred: total(3),
+        jolted: total(4),
+        sharp: total(5),
+    }
 }
 
 impl Tally {
-    pub fn of(now: &Cell, before: &Cell, when_read: &Cell, bar: u8) -> Self {
-        let mut tally = Self::default();
-        // The last row, one of colour, is left out so that no count can overflow its byte.
-        for index in 0..now.len() - SIDE {
-            let (sample, strong) = (now[index], strength(now[index]) >= bar);
-            let steady = is_steady(sample, before[index]);
-            let fresh = strong & steady & is_new(sample, when_read[index]);
-            tally.rising += u8::from(fresh & (sample > FLAT));
-            tally.falling += u8::from(fresh & (sample < FLAT));
-            tally.unsteady += u8::from(strong & !steady);
-            tally.stirred += u8::from(sample.abs_diff(before[index]) >= STIR);
-            tally.jolted += u8::from(sample.abs_diff(before[index]) >= JOLT);
-        }
-        tally
-    }
-
-    pub fn fresh(self) -> u8 {
+    pub fn fresh(self) -> u16 {
         self.rising + self.falling
     }
 }
@@ -137,13 +152,6 @@ impl Edges {
             .intersection(self.frame.rect())
     }
 
-    /// The share of samples that are on a sharp edge.
-    pub fn detail(&self) -> f32 {
-        let sharp =
-            |half: &[u8; 128]| u32::from(half.iter().map(|&sample| u8::from(strength(sample) >= 12)).sum::<u8>());
-        self.cells.as_flattened().as_chunks().0.iter().map(sharp).sum::<u32>() as f32 / self.frame.area().max(1) as f32
-    }
-
     pub fn texture(&self, cell: usize) -> Texture {
         let (mut turns, mut plain) = (0, 0);
         for row in self.cells[cell].as_chunks::<SIDE>().0.iter().step_by(2) {
@@ -156,6 +164,7 @@ impl Edges {
     }
 }
 
+#[multiversion(targets("x86_64+avx2"))]
 fn diagonal(plane: &Plane, y: usize, step: usize, samples: &mut [u8]) {
     let below = plane.row((y + step).min(plane.size.height as usize - 1)).get(step..).unwrap_or_default();
     for ((sample, &here), &there) in samples.iter_mut().zip(plane.row(y)).zip(below) {

@@ -5,7 +5,7 @@
 
 use evidence::{Rect, Time};
 
-use super::edges::{Cell, Edges, FLAT, Tally, is_steady};
+use super::edges::{self, Cell, Edges, FLAT, Tally, is_steady};
 use super::regions::components;
 
 /// How strong an edge must be to count: where the picture is at rest, and where it moves.
@@ -60,7 +60,7 @@ impl Suspects {
                 };
                 cells
             ],
-            tallies: vec![Tally::default(); cells],
+            tallies: first.cells.iter().map(|cell| edges::tally(cell, cell, cell, HIGHEST_BAR)).collect(),
             resting: vec![true; cells],
         }
     }
@@ -83,7 +83,7 @@ impl Suspects {
             now.cells_in(area).filter(|&cell| !self.resting[cell]).for_each(|cell| bars[cell] = bars[cell].max(bar));
         }
         for (cell, (tally, history)) in self.tallies.iter_mut().zip(&mut self.history).enumerate() {
-            *tally = Tally::of(&now.cells[cell], &before.cells[cell], &self.when_read.cells[cell], bars[cell]);
+            *tally = edges::tally(&now.cells[cell], &before.cells[cell], &self.when_read.cells[cell], bars[cell]);
             let stirred = tally.stirred > 2;
             history.stirs = history.stirs << 1 | u8::from(stirred);
             history.jolts = history.jolts << 1 | u8::from(tally.jolted > 2);
@@ -94,9 +94,14 @@ impl Suspects {
         }
     }
 
+    /// The share of the last picture that is sharp edges.
+    pub fn detail(&self) -> f32 {
+        self.tallies.iter().map(|tally| u32::from(tally.sharp)).sum::<u32>() as f32 / self.when_read.frame.area() as f32
+    }
+
     /// Where strokes have appeared and stand still.
     pub fn fresh(&self) -> Vec<Rect> {
-        let total = |cells: &[usize], count: fn(&Tally) -> u8| {
+        let total = |cells: &[usize], count: fn(&Tally) -> u16| {
             cells.iter().map(|&cell| u32::from(count(&self.tallies[cell]))).sum::<u32>()
         };
         let settled = |cell: usize| {

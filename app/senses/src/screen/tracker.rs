@@ -67,7 +67,7 @@ impl Tracker {
 
     /// The share of the last picture that is sharp edges.
     pub fn detail(&self) -> f32 {
-        self.now.detail()
+        self.suspects.detail()
     }
 
     /// `planes` are the size of the first look's, or none if the frame is still the same one. `picture` gives

@@ -21,6 +21,7 @@ use evidence::{Span, Time};
 
 use crate::runtime::Lazy;
 use crate::{Result, Runtime};
+pub(crate) use graph::operators;
 use pieces::Part;
 use recogniser::{Identified, Recognised, Recogniser, WHISPER_WINDOW};
 use voice::{FRAME, Voice, VoiceDetector, is_silent};
@@ -194,11 +195,9 @@ impl Listener {
                     Word { start, end: reached, text }
                 };
                 let mut words: Vec<Word> = words.into_iter().map(timed).collect();
-                let unaccounted = |times: usize| {
-                    piece.iter().zip(&accounted).any(|(part, accounted)| part.voice.len() > accounted * times)
-                };
-                let skipped = unaccounted(1);
-                let guessed = unaccounted(2) || likelihood < if is_clear(piece) { GUESSWORK } else { GUESSWORK * 0.7 };
+                let skipped = piece.iter().zip(accounted).any(|(part, accounted)| part.voice.len() > accounted);
+                let guessed = (skipped && words.len() <= 1)
+                    || likelihood < if is_clear(piece) { GUESSWORK } else { GUESSWORK * 0.7 };
                 if (ran_away || guessed || skipped) && piece.len() > 1 {
                     pending.extend(<[_; 2]>::from(pieces::halves(piece)));
                     continue;

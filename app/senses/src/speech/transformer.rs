@@ -41,7 +41,7 @@ pub struct Decoding<'a> {
 pub struct Step {
     likelihoods: DynValue,
     attention: DynValue,
-    frames: Vec<Range<usize>>,
+    frames: Vec<usize>,
 }
 
 impl Transformer {
@@ -87,26 +87,26 @@ impl Transformer {
 impl Decoding<'_> {
     pub fn step(&mut self, queries: &[Query]) -> Result<Step> {
         let (rows, slots) = (queries.len(), self.slots + queries.len());
-        let frames = self.sounds.last().map_or(0, |last| last.end);
-        let (mut past_mask, mut memory_mask) = (vec![HIDDEN; rows * slots], vec![HIDDEN; rows * frames]);
+        let mut mask = vec![HIDDEN; rows * slots];
         for (row, query) in queries.iter().enumerate() {
-            query.history.iter().chain([&(self.slots + row)]).for_each(|slot| past_mask[row * slots + slot] = 0.0);
-            memory_mask[row * frames..][self.sounds[query.sound].clone()].fill(0.0);
+            query.history.iter().chain([&(self.slots + row)]).for_each(|slot| mask[row * slots + slot] = 0.0);
         }
+        let sounds = || queries.iter().map(|query| &self.sounds[query.sound]);
+        let reach = sounds().flat_map(|sound| [sound.start as i64, sound.len() as i64]);
         let column = |of: fn(&Query) -> i64| Tensor::from_array(([1, rows], Vec::from_iter(queries.iter().map(of))));
         let mut inputs: Vec<SessionInputValue> = vec![
             column(|query| query.token.into())?.into(),
             column(|query| query.history.len() as i64)?.into(),
-            Tensor::from_array(([rows, slots], past_mask))?.into(),
-            Tensor::from_array(([rows, frames], memory_mask))?.into(),
+            Tensor::from_array(([rows, slots], mask))?.into(),
+            Tensor::from_array(([rows, 2], Vec::from_iter(reach)))?.into(),
         ];
-        for (past, memory) in self.past.chunks(2).zip(self.memory.chunks(2)) {
+        for (past, memory) in self.past.chunks(2).zip(self.memory.chunks(4)) {
             inputs.extend(past.iter().chain(memory).map(SessionInputValue::from));
         }
         let mut outputs = self.transformer.decoder.run(&inputs)?;
         drop(inputs);
+        let frames = sounds().map(Range::len).collect();
         (self.past, self.slots) = (outputs.split_off(2), slots);
-        let frames = queries.iter().map(|query| self.sounds[query.sound].clone()).collect();
         Ok(Step { attention: outputs.remove(1), likelihoods: outputs.remove(0), frames })
     }
 }
@@ -119,10 +119,10 @@ impl Step {
         Ok(&all[row * tokens..][..tokens])
     }
 
-    /// For each timing head, how much it listened to each frame of the query's own sound.
+    /// For each layer with timing heads, how much they listened to each frame of the query's own sound.
     pub fn attention(&self, row: usize) -> Result<Vec<Vec<f32>>> {
         let (shape, all) = self.attention.try_extract_tensor::<f32>()?;
         let (rows, frames) = (shape[1] as usize, shape[2] as usize);
-        Ok(all.chunks(rows * frames).map(|head| head[row * frames..][self.frames[row].clone()].to_vec()).collect())
+        Ok(all.chunks(rows * frames).map(|head| head[row * frames..][..self.frames[row]].to_vec()).collect())
     }
 }

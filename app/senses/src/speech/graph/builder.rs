@@ -12,6 +12,7 @@ use tract_onnx::pb::{
     TypeProto, ValueInfoProto, type_proto,
 };
 
+use super::attention;
 use crate::Result;
 
 /// ONNX Runtime's own fused operators.
@@ -51,8 +52,8 @@ impl Graph {
         name
     }
 
-    pub fn output(&mut self, value: &str) {
-        self.0.output.push(Self::info(value, DataType::Float));
+    pub fn output(&mut self, value: &str, kind: DataType) {
+        self.0.output.push(Self::info(value, kind));
     }
 
     pub fn constant(&mut self, kind: DataType, shape: &[usize], raw_data: Vec<u8>) -> Value {
@@ -88,10 +89,15 @@ impl Graph {
                 Attribute::Float(name, f) => AttributeProto { f, ..of(name, AttributeType::Float) },
             }
         };
+        let domain = match op {
+            attention::SCORE | attention::GATHER => attention::DOMAIN,
+            _ if FUSED.contains(&op) => FUSED_DOMAIN,
+            _ => "",
+        };
         let name = self.name();
         self.0.node.push(NodeProto {
             op_type: op.into(),
-            domain: if FUSED.contains(&op) { FUSED_DOMAIN } else { "" }.into(),
+            domain: domain.into(),
             // An absent bias comes last, and ONNX Runtime can crash if it is given as an empty name.
             input: inputs.iter().filter(|input| !input.is_empty()).map(|&input| input.into()).collect(),
             output: vec![name.clone()],
@@ -126,7 +132,7 @@ impl Graph {
             offset += padded;
         }
         self.0.name = name.into();
-        let opset_import = [("", 17), (FUSED_DOMAIN, 1)]
+        let opset_import = [("", 17), (FUSED_DOMAIN, 1), (attention::DOMAIN, 1)]
             .map(|(domain, version)| OperatorSetIdProto { domain: domain.into(), version });
         let model =
             ModelProto { ir_version: 8, opset_import: opset_import.into(), graph: Some(self.0), ..Default::default() };

@@ -2,6 +2,7 @@
 
 use tract_onnx::pb::tensor_proto::DataType;
 
+use super::attention::{GATHER, SCORE};
 use super::builder::Attribute::{Float, Int, Ints};
 use super::builder::{Graph, Value};
 use super::weights::{Quantised, Weights};
@@ -12,7 +13,6 @@ use crate::Result;
 const ROTARY: usize = 32;
 /// More than the 30 s of sound that an encoder is ever given.
 const ROTARY_POSITIONS: usize = 1280;
-const BY_HEAD: [i64; 3] = [1, 0, 2];
 
 pub struct Layers<'a> {
     graph: Graph,
@@ -49,18 +49,26 @@ impl<'a> Layers<'a> {
             x = self.add_gelu_block(&x, &normed, &at(self.named("", "mlp.")))?;
         }
         let x = self.norm(&x, "layer_norm")?;
-        self.graph.output(&x);
+        self.graph.output(&x, DataType::Float);
         Ok(self.graph)
     }
 
     pub fn memory(mut self) -> Result<Graph> {
         let hidden = self.graph.input(DataType::Float);
         for layer in 0..self.architecture.layers {
-            // Keys are laid out as each step multiplies them, which halves the time that takes.
-            for (part, order) in [("k_proj", [1, 2, 0]), ("v_proj", BY_HEAD)] {
+            for part in ["k_proj", "v_proj"] {
                 let projected = self.linear(&hidden, &format!("layers.{layer}.encoder_attn.{part}"))?;
-                let heads = self.split_heads(&projected, order);
-                self.graph.output(&heads);
+                let projected = self.graph.reshape(&projected, &[-1, self.architecture.width as i64]);
+                let sizes = self.graph.op("Abs", &[&projected], &[]);
+                let largest = self.graph.op("ReduceMax", &[&sizes], &[Ints("axes", &[0]), Int("keepdims", 0)]);
+                let step = self.graph.floats(&[], &[1.0 / 127.0]);
+                let scales = self.graph.op("Mul", &[&largest, &step], &[]);
+                let zeros =
+                    self.graph.constant(DataType::Int8, &[self.architecture.width], vec![0; self.architecture.width]);
+                let by_channel = self.graph.transpose(&projected, &[1, 0]);
+                let bytes = self.graph.op("QuantizeLinear", &[&by_channel, &scales, &zeros], &[Int("axis", 0)]);
+                self.graph.output(&bytes, DataType::Int8);
+                self.graph.output(&scales, DataType::Float);
             }
         }
         Ok(self.graph)
@@ -68,7 +76,7 @@ impl<'a> Layers<'a> {
 
     pub fn decoder(mut self) -> Result<Graph> {
         let [tokens, positions] = [(); 2].map(|()| self.graph.input(DataType::Int64));
-        let [past_mask, memory_mask] = [(); 2].map(|()| self.graph.input(DataType::Float));
+        let [mask, reach] = [DataType::Float, DataType::Int64].map(|kind| self.graph.input(kind));
         let vocabulary = self.weights.quantised("embed_tokens.weight")?;
         let unembedding = vocabulary.transposed();
         let [table, scale, zero] = self.quantised(vocabulary);
@@ -78,25 +86,26 @@ impl<'a> Layers<'a> {
         let (mut presents, mut timing) = (Vec::new(), Vec::new());
         for layer in 0..self.architecture.layers {
             let at = |name: &str| format!("layers.{layer}.{name}");
-            let [past_key, past_value, memory_key, memory_value] = [(); 4].map(|()| self.graph.input(DataType::Float));
+            let [past_key, past_value] = [(); 2].map(|()| self.graph.input(DataType::Float));
             let [query, key, value] = self.self_projections(&x, &positions, layer)?;
             let [key, value] = [(past_key, key), (past_value, value)].map(|(past, new)| {
-                let new = self.split_heads(&new, BY_HEAD);
+                let new = self.split_heads(&new);
                 self.graph.op("Concat", &[&past, &new], &[Int("axis", 1)])
             });
-            let (attended, _) = self.attend(&query, (&key, true), &value, &past_mask);
+            let attended = self.attend(&query, &key, &value, &mask);
             x = self.add_linear(&x, &attended, &at(self.named("self_attn.out_proj", "self_attn.dense")))?;
             presents.extend([key, value]);
 
             let normed = self.norm(&x, &at(self.named("encoder_attn_layer_norm", "post_attention_layernorm")))?;
             let query = self.linear(&normed, &at("encoder_attn.q_proj"))?;
-            let (attended, attention) = self.attend(&query, (&memory_key, false), &memory_value, &memory_mask);
+            let (attended, attention) = self.listen(&query, &reach);
             x = self.add_linear(&x, &attended, &at(self.named("encoder_attn.out_proj", "encoder_attn.dense")))?;
             let heads = self.architecture.timing_heads.iter().filter(|(of, _)| *of == layer);
             let heads: Vec<i64> = heads.map(|&(_, head)| head as i64).collect();
             if !heads.is_empty() {
                 let heads = self.graph.integers(&heads);
-                timing.push(self.graph.op("Gather", &[&attention, &heads], &[]));
+                let heads = self.graph.op("Gather", &[&attention, &heads], &[]);
+ timing.push(self.graph.op("ReduceMean", &[&heads], &[Ints("axes", &[0])]));
             }
 
             let normed = self.norm(&x, &at(self.named("final_layer_norm", "final_layernorm")))?;
@@ -109,7 +118,7 @@ impl<'a> Layers<'a> {
         let logits = self.multiply(&x, unembedding, "");
         let likelihoods = self.graph.op("LogSoftmax", &[&logits], &[]);
         let timing = self.graph.op("Concat", &Vec::from_iter(timing.iter().map(String::as_str)), &[Int("axis", 0)]);
-        [likelihoods, timing].iter().chain(&presents).for_each(|value| self.graph.output(value));
+        [likelihoods, timing].iter().chain(&presents).for_each(|value| self.graph.output(value, DataType::Float));
         Ok(self.graph)
     }
 
@@ -173,23 +182,38 @@ impl<'a> Layers<'a> {
         self.graph.op("RotaryEmbedding", &[&x, positions, cosines, sines], &settings)
     }
 
-    /// To [tokens, heads, head width], and then into `order`.
-    fn split_heads(&mut self, x: &str, order: [i64; 3]) -> Value {
+    /// To [heads, tokens, head width].
+    fn split_heads(&mut self, x: &str) -> Value {
         let x = self.graph.reshape(x, &[-1, HEADS as i64, (self.architecture.width / HEADS) as i64]);
-        self.graph.transpose(&x, &order)
+        self.graph.transpose(&x, &[1, 0, 2])
     }
 
-    /// What the queries gather, and the attention that they gathered it with.
-    fn attend(&mut self, query: &str, (key, needs_turning): (&str, bool), value: &str, mask: &str) -> (Value, Value) {
-        let query = self.split_heads(query, BY_HEAD);
-        let scale = ((self.architecture.width / HEADS) as f32).sqrt().recip();
+    fn score_scale(&self) -> f32 {
+        ((self.architecture.width / HEADS) as f32).sqrt().recip()
+    }
+
+    fn attend(&mut self, query: &str, key: &str, value: &str, mask: &str) -> Value {
+        let query = self.split_heads(query);
         let scores =
-            self.graph.op("FusedMatMul", &[&query, key], &[Int("transB", needs_turning.into()), Float("alpha", scale)]);
+            self.graph.op("FusedMatMul", &[&query, key], &[Int("transB", 1), Float("alpha", self.score_scale())]);
         let scores = self.graph.op("Add", &[&scores, mask], &[]);
         let attention = self.graph.op("Softmax", &[&scores], &[]);
         let gathered = self.graph.op("MatMul", &[&attention, value], &[]);
         let gathered = self.graph.transpose(&gathered, &[1, 0, 2]);
-        (self.graph.reshape(&gathered, &[1, -1, self.architecture.width as i64]), attention)
+        self.graph.reshape(&gathered, &[1, -1, self.architecture.width as i64])
+    }
+
+    /// What the queries gather from one layer's memory, and the attention that they gathered it with.
+    fn listen(&mut self, query: &str, reach: &str) -> (Value, Value) {
+        let [keys, key_scales, values, value_scales] =
+            [DataType::Int8, DataType::Float, DataType::Int8, DataType::Float].map(|kind| self.graph.input(kind));
+        let scale = self.graph.floats(&[], &[self.score_scale()]);
+        let query =
+            [key_scales, scale].iter().fold(query.to_owned(), |query, by| self.graph.op("Mul", &[&query, by], &[]));
+        let scores = self.graph.op(SCORE, &[&query, &keys, reach], &[]);
+        let attention = self.graph.op("Softmax", &[&scores], &[]);
+        let gathered = self.graph.op(GATHER, &[&attention, &values, reach], &[]);
+        (self.graph.op("Mul", &[&gathered, &value_scales], &[]), attention)
     }
 
     fn add_gelu_block(&mut self, x: &str, normed: &str, prefix: &str) -> Result<Value> {

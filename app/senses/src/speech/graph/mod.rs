@@ -6,13 +6,14 @@
 //! | Graph | Inputs | Outputs |
 //! |---|---|---|
 //! | `encoder` | sound or its mel spectrum; positions | hidden states |
-//! | `memory` | hidden states | a key and a value for each layer |
-//! | `decoder` | tokens; positions; two masks; for each layer, past key and value, then the memory's | log-probabilities; attention; for each layer, key and value |
+//! | `memory` | hidden states | for each layer, keys and values in eight bits, each with its scales |
+//! | `decoder` | tokens; positions; mask; reach; for each layer, past key and value, then the memory's | log-probabilities; attention; for each layer, key and value |
 //!
-//! The decoder has no batch. It takes any tokens side by side, and the masks say which past tokens and which part
-//! of the memory each may see. So a prompt, several utterances and several guesses at one all go the same way,
+//! The decoder has no batch. It takes any tokens side by side, and the mask and the reach say which past tokens
+//! and which part of the memory each may see. So a prompt, several utterances and several guesses at one all go the same way,
 //! with no padding, and the weights are read once for all of them.
 
+mod attention;
 mod builder;
 mod layers;
 mod weights;
@@ -22,6 +23,7 @@ use std::path::PathBuf;
 use models::{Model, Models};
 
 use crate::Result;
+pub use attention::operators;
 use layers::Layers;
 
 pub const HEADS: usize = 8;
