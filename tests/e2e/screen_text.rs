@@ -286,4 +286,8 @@ fn scrolling_credits_give_each_line_once() {
 fn huge_letters_are_read_too() {
     let titles = cues(&["SALE", "50% OFF"], 1.5, r"\an5\pos(640,360)\fs300\b1\bord6");
     assert_exactly(&Sandbox::new().watch(MOVING, 4.0, &titles), &titles);
+    for size in [110, 300] {
+        let card = [text(0.0, 2.0, "The End", &format!(r"\an5\pos(640,360)\fs{size}"))];
+        assert_exactly(&Sandbox::new().watch(DARK_PAGE, 2.0, &card), &card);
+    }
 }

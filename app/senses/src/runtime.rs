@@ -75,6 +75,12 @@ impl Network {
         Ok(Self { environment: runtime.environment()?, path, pool, returned: Condvar::new() })
     }
 
+    /// For a small graph in which lanes spend much of their time.
+    pub fn for_each_lane(mut self, runtime: &Runtime) -> Self {
+        self.pool.get_mut().unmade = runtime.lanes;
+        self
+    }
+
     fn session(&self) -> Result<Session> {
         // One thread a call, since the engine keeps every core busy with calls. An arena for each session would
         // hold on to each one's peak; the process's allocator lets them share.

@@ -14,7 +14,8 @@ const FIRST_SHORT_SIDE: f32 = 360.0;
 /// Lines lower than this, as the detector saw them, run together or lose their ends.
 const LOWEST_SURE_LINE: f32 = 10.0;
 /// The detector's memory grows with its input, so a larger region is looked at in strips.
-const MOST_DETECTOR_PIXELS: f32 = 500_000.0;
+const MOST_DETECTOR_PIXELS: f32 = 130_000.0;
+const MOST_WIDENINGS: u32 = 3;
 const WIDEST_LINE: u32 = 4096;
 
 pub struct Finder<'a> {
@@ -38,15 +39,14 @@ impl Finder<'_> {
     }
 
     fn search(&mut self, regions: Vec<Rect>, scale: f32) -> Result<Vec<Rect>, Fault> {
-        let margin = (12.0 / scale) as u32;
-        let padded = |region: Rect| region.grown(margin * 2, margin, self.picture.size);
+        let frame = self.picture.size;
+        let padded = |region: Rect| region.grown(margin(scale) * 2, margin(scale), frame);
         let regions = merged(regions, |a, b| padded(a).union(padded(b)).area() <= padded(a).area() + padded(b).area());
         let mut lines = Vec::new();
         for strip in regions.iter().flat_map(|&region| strips(region, scale)) {
-            lines.extend(self.whole_lines(strip, margin, scale)?);
+            lines.extend(self.whole_lines(strip, padded(strip), scale, MOST_WIDENINGS)?);
         }
-        if scale * self.picture.size.width.min(self.picture.size.height) as f32 >= 700.0 && scale > 0.6 || scale >= 2.0
-        {
+        if is_closest(frame, scale) {
             return Ok(lines);
         }
         let mut fine: Vec<Rect> =
@@ -69,32 +69,31 @@ impl Finder<'_> {
         Ok(lines)
     }
 
-    /// Detects around `region`, and further out while that cuts through a line which touches it.
-    fn whole_lines(&mut self, region: Rect, margin: u32, scale: f32) -> Result<Vec<Rect>, Fault> {
-        const MOST_TRIES: usize = 4;
-        let frame = self.picture.size;
-        let (mut view, mut lines) = (region.grown(margin * 2, margin, frame), Vec::new());
-        for _ in 0..MOST_TRIES {
-            let size = view.size().scaled(scale);
-            let across = |x: u32| view.x + (x * view.width + size.width / 2) / size.width;
-            let down = |y: u32| view.y + (y * view.height + size.height / 2) / size.height;
-            let found = self.reader.detect(resized(self.picture, view, size))?.into_iter();
-            let placed = found
-                .map(|line| Rect::from_edges(across(line.x), down(line.y), across(line.right()), down(line.bottom())));
-            lines = placed.map(|line| line.intersection(view)).filter(|line| line.touches(region)).collect();
-            let wider = lines.iter().fold(view, |wider, line| {
-                let room = line.grown(line.height.min(line.width) / 2, 1, frame);
-                let (sideways, upright) =
-                    (room.x < view.x || room.right() > view.right(), room.y < view.y || room.bottom() > view.bottom());
-                wider.union(line.grown(
-                    if sideways { line.width.max(line.height * 6) } else { 0 },
-                    if upright { line.height } else { 0 },
-                    frame,
-                ))
-            });
-            if std::mem::replace(&mut view, wider) == wider {
-                break;
+    /// The lines in `view` that touch `region`. One that the view cuts through is looked at again, with more room.
+    fn whole_lines(&mut self, region: Rect, view: Rect, scale: f32, tries_left: u32) -> Result<Vec<Rect>, Fault> {
+        let (frame, size) = (self.picture.size, view.size().scaled(scale));
+        let across = |x: u32| view.x + (x * view.width + size.width / 2) / size.width;
+        let down = |y: u32| view.y + (y * view.height + size.height / 2) / size.height;
+        let found = self.reader.detect(resized(self.picture, view, size))?.into_iter();
+        let placed =
+            found.map(|line| Rect::from_edges(across(line.x), down(line.y), across(line.right()), down(line.bottom())));
+        let (mut lines, mut cut) = (Vec::new(), Vec::new());
+        for line in placed.map(|line| line.intersection(view)).filter(|line| line.touches(region)) {
+            let room = line.grown(line.height.min(line.width) / 2, 1, frame);
+            let sideways = room.x < view.x || room.right() > view.right();
+            let upright = room.y < view.y || room.bottom() > view.bottom();
+            if tries_left > 0 && (sideways || upright) {
+                let more = (
+                    if sideways { line.width.max(line.height * 4) } else { 0 },
+                    if upright { line.height / 2 } else { 0 },
+                );
+                cut.push(line.grown(more.0 + margin(scale), more.1 + margin(scale), frame));
+            } else {
+                lines.push(line);
             }
+        }
+        for view in merged(cut, |a, b| a.union(b).area() <= a.area() + b.area()) {
+            lines.extend(self.whole_lines(region, view, scale, tries_left - 1)?);
         }
         Ok(lines)
     }
@@ -113,7 +112,8 @@ impl Finder<'_> {
 
     /// Whether an area has the texture of print, whatever the models made of it.
     pub fn looks_printed(&self, area: Rect) -> bool {
-        self.edges.cells_in(area).filter(|&cell| self.edges.texture(cell).is_fine_print()).count() >= 3
+        let printed = self.edges.cells_in(area).filter(|&cell| self.edges.texture(cell).is_fine_print()).count();
+        printed >= (self.edges.cells_in(area).count() / 5).max(3)
     }
 
     /// A line as the recogniser takes it.
@@ -129,6 +129,16 @@ impl Finder<'_> {
         image = image::imageops::rotate270(&image);
         Rgb { size, bytes: image.into_raw() }
     }
+}
+
+/// Near the frame's own size, or twice it for a small frame, there is nothing more to see.
+fn is_closest(frame: Size, scale: f32) -> bool {
+    scale > 0.6 && (frame.width.min(frame.height) as f32 * scale >= 700.0 || scale >= 2.0)
+}
+
+/// The detector needs this much around a line, in the frame's pixels.
+fn margin(scale: f32) -> u32 {
+    (12.0 / scale) as u32
 }
 
 /// Chinese and Japanese may be written downwards.

@@ -31,7 +31,7 @@ pub struct Recogniser {
 
 impl Recogniser {
     pub fn load(runtime: &Arc<Runtime>, model: Model) -> Result<Self> {
-        let network = Network::new(runtime, runtime.models.path(model, "recogniser.onnx"))?;
+        let network = Network::new(runtime, runtime.models.path(model, "recogniser.onnx"))?.for_each_lane(runtime);
         let characters: Vec<String> = if model == Model::OcrSmall {
             let listed = network.with_session(|session| Ok(session.metadata()?.custom("character")))?;
             listed.unwrap_or_default().lines().map(str::to_owned).collect()

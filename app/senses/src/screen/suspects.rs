@@ -170,8 +170,8 @@ impl Suspects {
         samples.for_each(|(_, index)| self.when_read.cells.as_flattened_mut()[index] = FLAT);
     }
 
-    /// Notes that a line was read before it had been seen to stand still.
-    pub fn mark_glimpsed(&mut self, area: Rect, now: &Edges) {
+    /// Notes that a line was read just as it stands in `now`, steady or not.
+    pub fn mark_known(&mut self, area: Rect, now: &Edges) {
         now.samples_in(area).for_each(|(_, index)| self.when_read.cells.as_flattened_mut()[index] = now.sample(index));
     }
 

@@ -26,6 +26,7 @@ struct Line {
     anchors: Anchors,
     /// The first look that it stood in.
     first_look: Time,
+    read_at: Time,
 }
 
 pub struct Tracker {
@@ -85,6 +86,9 @@ impl Tracker {
             None => self.now.clone_from(&self.before),
         }
         std::mem::take(&mut self.vacated).into_iter().for_each(|area| self.suspects.forget(area));
+        for line in self.lines.iter().filter(|line| line.read_at == self.looked_at) {
+            self.suspects.mark_known(line.sighting.area, &self.before);
+        }
         for line in self.lines.extract_if(.., |line| !line.anchors.hold(&self.now)).collect::<Vec<_>>() {
             self.vacated.push(line.sighting.area);
             self.end(line, at);
@@ -167,9 +171,6 @@ impl Tracker {
             .map(|line| line.sighting.area)
             .filter(|line| regions.iter().any(|region| region.touches(*line)));
         self.suspects.mark_read(&regions, &lines.collect::<Vec<_>>(), &self.now, &self.before);
-        for line in self.lines.iter().filter(|line| line.first_look == at) {
-            self.suspects.mark_glimpsed(line.sighting.area, &self.now);
-        }
         Ok(())
     }
 
@@ -220,7 +221,7 @@ impl Tracker {
                 if confidence > old.sighting.confidence || (grew && confidence > old.sighting.confidence - 0.03) {
                     (old.sighting.text, old.sighting.confidence) = (text, confidence);
                 }
-                (old.sighting.area, old.anchors) = (area, anchors);
+                (old.sighting.area, old.anchors, old.read_at) = (area, anchors, at);
                 return self.lines.append(&mut replaced);
             }
         }
@@ -231,7 +232,7 @@ impl Tracker {
         });
         let start = self.suspects.arrival(area, first_look);
         let sighting = Sighting { span: Span::new(start, start), text, area, confidence, moving: !anchors.steady };
-        self.lines.push(Line { sighting, anchors, first_look });
+        self.lines.push(Line { sighting, anchors, first_look, read_at: at });
     }
 }
 

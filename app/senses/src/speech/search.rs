@@ -19,7 +19,7 @@ pub struct Found {
     pub likelihood: f32,
     /// It looped or ran on past any pace of speech. `tokens` stops where that began.
     pub ran_away: bool,
-    /// For each token and for the stop after them, for each layer with timing heads, attention by frame.
+    /// For each token and for the stop after them, for each timing head, attention by frame.
     pub attention: Vec<Vec<Vec<f32>>>,
 }
 

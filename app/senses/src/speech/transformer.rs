@@ -119,7 +119,7 @@ impl Step {
         Ok(&all[row * tokens..][..tokens])
     }
 
-    /// For each layer with timing heads, how much they listened to each frame of the query's own sound.
+    /// For each timing head, how much it listened to each frame of the query's own sound.
     pub fn attention(&self, row: usize) -> Result<Vec<Vec<f32>>> {
         let (shape, all) = self.attention.try_extract_tensor::<f32>()?;
         let (rows, frames) = (shape[1] as usize, shape[2] as usize);

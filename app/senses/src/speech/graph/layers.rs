@@ -103,9 +103,12 @@ impl<'a> Layers<'a> {
             let heads = self.architecture.timing_heads.iter().filter(|(of, _)| *of == layer);
             let heads: Vec<i64> = heads.map(|&(_, head)| head as i64).collect();
             if !heads.is_empty() {
-                let heads = self.graph.integers(&heads);
-                let heads = self.graph.op("Gather", &[&attention, &heads], &[]);
- timing.push(self.graph.op("ReduceMean", &[&heads], &[Ints("axes", &[0])]));
+                let chosen = self.graph.integers(&heads);
+                let chosen = self.graph.op("Gather", &[&attention, &chosen], &[]);
+                // Every token's maps are kept until the search ends, and one for each of 64 heads is too much.
+                let averaged =
+                    (heads.len() == HEADS).then(|| self.graph.op("ReduceMean", &[&chosen], &[Ints("axes", &[0])]));
+                timing.push(averaged.unwrap_or(chosen));
             }
 
             let normed = self.norm(&x, &at(self.named("final_layer_norm", "final_layernorm")))?;
