@@ -24,7 +24,10 @@ install_packages() {
   done
   ((${#missing[@]})) || return 0
   say "Installing ${missing[*]}"
-  ((EUID == 0)) || as_root=(sudo)
+  if ((EUID != 0)); then
+    as_root=(sudo)
+    command -v sudo >/dev/null || { say "That needs root: install them with apt-get and run this again." && exit 1; }
+  fi
   # One broken third-party source should not stop the packages that we need.
   "${as_root[@]}" apt-get update -qq </dev/null >&2 || true
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \

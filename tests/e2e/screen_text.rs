@@ -139,7 +139,7 @@ fn an_overlay_of_four_tenths_of_a_second_is_caught_wherever_it_falls() {
         let record = sandbox.watch(ground, seconds, tags);
         assert_exactly(&record, tags);
         assert_eq!(texts(&record, Kind::Text).len(), tags.len());
-        assert!(sandbox.timeline().contains("0:01 shown  Only $11.99 (0.4 s)"), "{}", sandbox.timeline());
+        assert!(sandbox.timeline().matches(" (0.4 s)\n").count() >= 5, "{}", sandbox.timeline());
     }
 }
 
@@ -280,6 +280,35 @@ fn scrolling_credits_give_each_line_once() {
     };
     let record = Sandbox::new().watch(DARK_PAGE, 12.0, &Vec::from_iter(roles.iter().zip(0..).map(scrolling)));
     assert_eq!(Vec::from_iter(record.screen_text.iter().map(|line| line.text.as_str())), roles);
+}
+
+#[test]
+fn a_ticker_is_joined_into_one_line_and_a_clock_takes_one_row() {
+    let news = "Markets close higher as inflation cools. Storm warning issued for the northern coast on Sunday. Council approves the bridge";
+    let mut lines = vec![text(0.0, 20.0, news, r"\an7\fs44\move(1280,650,-900,650)")];
+    lines.extend((0..20).map(|second| {
+        text(f64::from(second), f64::from(second + 1), &format!("21:07:{second:02}"), r"\an7\pos(1080,30)\fs40")
+    }));
+    let sandbox = Sandbox::new();
+    let record = sandbox.watch(DARK_PAGE, 20.0, &lines);
+    let timeline = sandbox.timeline();
+    assert!(timeline.contains("0:00 shown  21:07:00 ... 21:07:19 (20 values in turn, to 0:20)\n"), "{timeline}");
+    assert!(line(&record, news).moved && record.screen_text.len() <= 22, "{timeline}");
+}
+
+#[test]
+fn similar_lines_of_scrolling_code_stay_apart_and_none_is_a_watermark() {
+    let code = [
+        "fn bare(text: &str) -> String {",
+        "fn line(text: &str) -> String {",
+        "fn word(text: &str) -> String {",
+        "fn page(text: &str) -> String {",
+    ];
+    let look = |y: i32| format!(r"\an7\fnDejaVu Sans Mono\fs20\move(60,{},60,{},1000,5000)", y + 10, y - 190);
+    let lines: Vec<Text> =
+        code.iter().zip([200, 230, 740, 880]).map(|(row, y)| text(0.0, 14.0, row, &look(y))).collect();
+    let record = Sandbox::new().watch(DARK_PAGE, 14.0, &lines);
+    assert_eq!(texts(&record, Kind::Text), code);
 }
 
 #[test]

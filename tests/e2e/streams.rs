@@ -93,6 +93,16 @@ fn a_truncated_file_gives_what_it_has_and_says_where_it_ends() {
 }
 
 #[test]
+fn a_caption_that_outlasts_the_picture_does_not_make_the_file_look_truncated() {
+    let sandbox = Sandbox::with_base();
+    sandbox.write("long.srt", "1\n00:00:01,000 --> 00:01:00,000\nStill here\n");
+    sandbox.ffmpeg(&format!("-i base.mp4 -i long.srt {X264} -g 25 captioned.mkv"));
+    let record = sandbox.analyze("captioned.mkv");
+    assert_near(record.duration, 12.0, 0.1);
+    assert_eq!(record.warnings, []);
+}
+
+#[test]
 fn damage_in_the_middle_is_reported_and_the_rest_is_read() {
     let sandbox = Sandbox::with_base();
     sandbox.ffmpeg(&format!("-i base.mp4 {X264} -g 25 -af adelay=8000 -t 12 -movflags +faststart damaged.mp4"));

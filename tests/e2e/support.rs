@@ -124,8 +124,8 @@ impl Sandbox {
         let fits = |&columns: &u32| {
             let rows = (record.frames.len() as u32).div_ceil(columns);
             let (width, height) = (sheet.width() / columns - 4, (sheet.height() / rows).saturating_sub(20));
-            sheet.width() % columns == 0
-                && sheet.height() % rows == 0
+            sheet.width().is_multiple_of(columns)
+                && sheet.height().is_multiple_of(rows)
                 && (width * record.height).abs_diff(height * record.width) <= record.width + record.height
         };
         let columns = (1..=12).find(fits).expect("a grid of frames in the video's shape");

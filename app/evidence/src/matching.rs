@@ -4,6 +4,9 @@ use std::collections::HashSet;
 
 use rust_stemmers::{Algorithm, Stemmer};
 
+/// The text recogniser gives clean print more confidence than this, and most misreadings less.
+pub const SURE: f32 = 0.93;
+
 /// Whether the character belongs to a script that is written without spaces and read a character at a time.
 pub fn is_cjk(c: char) -> bool {
     matches!(c, '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}' | '\u{f900}'..='\u{faff}' | '\u{20000}'..='\u{323af}')
@@ -32,7 +35,8 @@ pub fn figures(text: &str) -> String {
 
 /// Whether two readings say the same, but for case, spaces and punctuation.
 pub fn same(a: &str, b: &str) -> bool {
-    a == b || (bare(a) == bare(b) && figures(a) == figures(b))
+    let letters = bare(a);
+    a == b || (!letters.is_empty() && letters == bare(b) && figures(a) == figures(b))
 }
 
 /// 1 for the same letters, 0 for nothing in common.
@@ -40,9 +44,18 @@ pub fn similarity(a: &str, b: &str) -> f64 {
     strsim::normalized_levenshtein(&bare(a), &bare(b))
 }
 
-/// Whether one reading could be a misreading of the other. Lines that differ in a digit never are.
-pub fn nearly_same(a: &str, b: &str) -> bool {
-    figures(a) == figures(b) && similarity(a, b) >= 0.74
+/// Whether one reading could be a misreading of the other, given the confidence of the less sure one. Lines that
+/// differ in a digit never are.
+pub fn nearly_same(a: &str, b: &str, confidence: f32) -> bool {
+    let (letters, others) = (bare(a), bare(b));
+    let length = letters.chars().count().min(others.chars().count());
+    let slips = if confidence >= SURE { 1 + length / 25 } else { length / 4 };
+    length >= 4 && figures(a) == figures(b) && strsim::levenshtein(&letters, &others) <= slips
+}
+
+/// The wording of a line without its numbers.
+pub fn wording(text: &str) -> String {
+    bare(text).replace(is_digit, "")
 }
 
 /// Text from a video made safe to print as one line: nothing in it can start a new line or steer a terminal.
@@ -73,10 +86,11 @@ mod tests {
             ("Margin -4%", "Margin 4%"),
             ("价格是十五元", "价格是十六元"),
         ] {
-            assert!(!same(a, b) && !nearly_same(a, b), "{a} and {b}");
+            assert!(!same(a, b) && !nearly_same(a, b, 0.6), "{a} and {b}");
         }
         assert!(same("Hello, World 12", "hello world 12."));
-        assert!(nearly_same("Quarterly results", "QuarterIy results"));
+        assert!(nearly_same("Quarterly results", "QuarterIy results", 0.99));
+        assert!(!nearly_same("pub fn bare(text: &str) -> String {", "pub fn line(text: &str) -> String {", 0.99));
     }
 
     #[test]

@@ -6,6 +6,8 @@ use crate::{Span, Time};
 
 /// A sheet of a very short clip would otherwise repeat one frame.
 const CLOSEST_FRAMES: Time = Time::ms(400);
+/// Text may take this long to slide or fade in.
+const ENTRANCE: Time = Time::secs(1);
 /// The quality of a black frame, a flash or a blend.
 const UNSHOWABLE: f32 = 0.01;
 
@@ -102,7 +104,7 @@ impl<'a> Picker<'a> {
         let mut steps = vec![0.0; self.candidates.len() + 1];
         for line in &self.unshown_lines {
             let weight = line.text.len() as f32 * if line.kind == Kind::Subtitle { 0.125 } else { 1.0 };
-            steps[index_at(line.start)] += weight;
+            steps[index_at(line.span().middle().min(line.start + ENTRANCE))] += weight;
             steps[index_at(line.end)] -= weight;
         }
         let mut total = 0.0;

@@ -1,10 +1,10 @@
 //! The record as plain text: speech, screen text and shots in one list, compact enough to read whole.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 use std::str::FromStr;
 
-use crate::matching::{one_line, terms};
+use crate::matching::{one_line, terms, wording};
 use crate::screen::{self, Kind, ScreenLine};
 use crate::shots::Entry;
 use crate::{Code, Fault, Record, Span, Tile, Time};
@@ -131,9 +131,17 @@ fn row(at: Time, verb: &str, text: &str) -> String {
 
 fn sections(record: &Record) -> BTreeMap<u32, Vec<String>> {
     let mut rows: Vec<(Time, String)> = Vec::new();
-    let shown: Vec<&ScreenLine> = record.screen_text.iter().filter(|line| line.kind != Kind::Watermark).collect();
-    for block in shown.chunk_by(|a, b| a.start == b.start && a.end.distance(b.end) <= Time::ms(400) && a.kind == b.kind)
-    {
+    let (counters, shown) =
+        part_counters(record.screen_text.iter().filter(|line| line.kind != Kind::Watermark).collect());
+    for values in counters {
+        let (first, last) = (values[0], values[values.len() - 1]);
+        let text = format!("{} ... {} ({} values in turn, to {})", first.text, last.text, values.len(), last.end);
+        rows.push((first.start, row(first.start, "shown", &text)));
+    }
+    let together = |a: &&ScreenLine, b: &&ScreenLine| {
+        a.start == b.start && a.kind == b.kind && (a.end.distance(b.end) <= Time::ms(400) || a.moved || b.moved)
+    };
+    for block in shown.chunk_by(together) {
         rows.extend(block_rows(block).into_iter().map(|row| (block[0].start, row)));
     }
     rows.extend(record.speech.iter().map(|line| (line.start, row(line.start, "said", &line.text))));
@@ -158,14 +166,37 @@ fn sections(record: &Record) -> BTreeMap<u32, Vec<String>> {
     sections
 }
 
+/// Sets apart each long, quick run of lines in one place that differ only in their numbers: a clock or a counter
+/// would otherwise drown everything else. The record still has every value.
+fn part_counters(mut lines: Vec<&ScreenLine>) -> (Vec<Vec<&ScreenLine>>, Vec<&ScreenLine>) {
+    const FEWEST_VALUES: usize = 12;
+    let mut runs: HashMap<String, Vec<Vec<&ScreenLine>>> = HashMap::new();
+    for &line in lines.iter().filter(|line| line.kind == Kind::Text && line.span().length() < BRIEF) {
+        let runs = runs.entry(wording(&line.text)).or_default();
+        let follows = |last: &ScreenLine| line.start - last.end <= Time::secs(3) && last.area.likeness(line.area) > 0.4;
+        match runs.iter_mut().rev().take(8).find(|run| follows(run[run.len() - 1])) {
+            Some(run) => run.push(line),
+            None => runs.push(vec![line]),
+        }
+    }
+    let mut counters: Vec<Vec<&ScreenLine>> =
+        runs.into_values().flatten().filter(|run| run.len() >= FEWEST_VALUES).collect();
+    let key = |line: &ScreenLine| (line.start, line.area.y, line.area.x);
+    counters.sort_by_key(|run| key(run[0]));
+    let counted: HashSet<_> = counters.iter().flatten().map(|line| key(line)).collect();
+    lines.retain(|line| !counted.contains(&key(line)));
+    (counters, lines)
+}
+
 /// Lines that came and went together. The first row carries the times, and the others stand under it.
 fn block_rows(block: &[&ScreenLine]) -> Vec<String> {
-    let span = block[0].span();
+    let span = block.iter().map(|line| line.span()).fold(block[0].span(), Span::union);
     let rows = screen::rows(block);
     if block[0].kind == Kind::Subtitle {
         return vec![row(span.start, "sub", &rows.iter().map(|row| row.trim()).collect::<Vec<_>>().join(" / "))];
     }
     let lasting = match span.length() {
+        _ if block.iter().any(|line| line.moved) => format!(" (moving, to {})", span.end),
         Time::ZERO => String::new(),
         length if length < BRIEF => format!(" ({:.1} s)", length.as_secs_f64()),
         _ => format!(" (to {})", span.end),

@@ -16,15 +16,23 @@ pub fn probe(demuxer: &mut Demuxer) -> Result<Probe> {
     let picture = stream(demuxer, demuxer.picture, picture_size)?;
     let sound = stream(demuxer, demuxer.sound, sound_track)?;
     let declared = declared_end(demuxer);
-    let (media_end, file_end) = match demuxer.splices() {
+    let falls_short =
+        |end: Time| declared.filter(|&declared| declared - end > HEADER_SLACK.min(declared / 4).max(Time::ms(150)));
+    let guess = declared.or(known(demuxer.input.duration()).map(|duration| Time::ms(duration / 1000)));
+    let (media_end, mut file_end) = match demuxer.splices() {
         Some(splices) => (splices.end, splices.end),
-        None => real_end(demuxer, declared)?,
+        None => real_end(demuxer, guess.unwrap_or_default())?,
     };
     if media_end <= Time::ZERO {
         return Err(demuxer.source.why_unplayable());
     }
-    let claimed_duration =
-        declared.filter(|&declared| declared - file_end > HEADER_SLACK.min(declared / 4).max(Time::ms(150)));
+    if falls_short(file_end).is_some()
+        && demuxer.input.streams().any(|stream| stream.parameters().medium() == Type::Subtitle)
+    {
+        // A caption that outlasts the picture may have begun anywhere.
+        file_end = real_end(demuxer, Time::ZERO)?.1;
+    }
+    let claimed_duration = falls_short(file_end);
     match (&picture, &sound) {
         (Stream::Present(_), _) | (_, Stream::Present(_)) => {}
         _ if claimed_duration.is_some() => return Err(demuxer.source.why_unplayable()),
@@ -91,12 +99,11 @@ fn declared_end(demuxer: &Demuxer) -> Option<Time> {
     Some(Time::ms(duration / 1000) - Time::from_secs_f64(demuxer.origin.max(0.0)))
 }
 
-/// Where picture and sound end, and where the last stream of any kind does, from the file's last packets.
-fn real_end(demuxer: &mut Demuxer, declared: Option<Time>) -> Result<(Time, Time)> {
+/// Where picture and sound end, and where the last stream of any kind does, from the packets after `guess`
+/// or as far before it as need be.
+fn real_end(demuxer: &mut Demuxer, guess: Time) -> Result<(Time, Time)> {
     let chosen: Vec<Track> = demuxer.picture.into_iter().chain(demuxer.sound).collect();
     let Some(&lead) = chosen.first() else { return Err(MediaError::NotMedia) };
-    let guess =
-        declared.or(known(demuxer.input.duration()).map(|duration| Time::ms(duration / 1000))).unwrap_or_default();
     demuxer.select((0..demuxer.input.nb_streams() as usize).collect());
     let mut back = Time::secs(2);
     loop {

@@ -33,13 +33,16 @@ impl ToneMap {
             let wide =
                 [0, 2, 4].map(|at| self.to_light[usize::from(u16::from_le_bytes([bytes[at], bytes[at + 1]]) >> 4)]);
             let light = GAMUT.map(|row| (row[0] * wide[0] + row[1] * wide[1] + row[2] * wide[2]).max(0.0));
-            let peak = light[0].max(light[1]).max(light[2]);
-            let (over, room) = (peak - KNEE, 1.0 - KNEE);
-            let gain = if over > 0.0 { (KNEE + room * over / (over + room)) / peak } else { 1.0 };
-            light.map(|light| self.to_level[(((light * gain).sqrt() * (STEPS - 1) as f32) as usize).min(STEPS - 1)])
+            light.map(|light| self.to_level[(eased(light).sqrt() * (STEPS - 1) as f32) as usize])
         };
         deep.as_chunks().0.iter().map(pixel).collect::<Vec<[u8; 3]>>().into_flattened()
     }
+}
+
+/// Into 0 to 1. Easing each channel by itself turns the brightest colours towards white, as film does.
+fn eased(light: f32) -> f32 {
+    let (over, room) = (light - KNEE, 1.0 - KNEE);
+    if over > 0.0 { KNEE + room * over / (over + room) } else { light }
 }
 
 /// SMPTE ST 2084.

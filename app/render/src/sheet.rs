@@ -25,7 +25,7 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// The grid that shows `count` frames largest, without enlarging them.
+    /// The grid that shows `count` frames largest and with the fewest empty cells, without enlarging them.
     pub fn new(frame: Size, count: usize) -> Self {
         let per_page = count.max(1).div_ceil(count.max(1).div_ceil(MOST_ON_A_PAGE));
         let layout = |columns: u32| {
@@ -34,7 +34,8 @@ impl Layout {
             Self { cell: frame.within(room), columns, per_page }
         };
         let layouts = (1..=(per_page as u32).min(PAGE.width / (LABEL_WIDTH + GAP))).map(layout);
-        layouts.max_by_key(|layout| (layout.cell.area(), layout.columns)).unwrap_or(layout(1))
+        let cells = |layout: &Self| (per_page as u64).next_multiple_of(layout.columns.into());
+        layouts.max_by_key(|layout| (layout.cell.area() * 1000 / cells(layout), layout.columns)).unwrap_or(layout(1))
     }
 
     /// The pages, as JPEG.

@@ -84,12 +84,18 @@ impl Network {
     fn session(&self) -> Result<Session> {
         // One thread a call, since the engine keeps every core busy with calls. An arena for each session would
         // hold on to each one's peak; the process's allocator lets them share.
-        let operators = crate::speech::operators()?;
-        let builder = Session::builder(&self.environment)?
+        let mut builder = Session::builder(&self.environment)?
             .with_execution_providers([ort::ep::CPU::default().with_arena_allocator(false).build()])
-            .and_then(|builder| builder.with_intra_threads(1)?.with_memory_pattern(false)?.with_flush_to_zero())
-            .and_then(|builder| builder.with_operators(operators));
-        builder.map_err(SenseError::load)?.commit_from_file(&self.path).map_err(SenseError::load)
+            .map_err(SenseError::load)?
+            .with_intra_threads(1)
+            .map_err(SenseError::load)?
+            .with_memory_pattern(false)
+            .map_err(SenseError::load)?
+            .with_flush_to_zero()
+            .map_err(SenseError::load)?
+            .with_operators(crate::speech::operators()?)
+            .map_err(SenseError::load)?;
+        builder.commit_from_file(&self.path).map_err(SenseError::load)
     }
 
     /// Inputs and outputs are in the graph's order.

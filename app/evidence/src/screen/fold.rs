@@ -1,7 +1,7 @@
 //! Folds sightings into lines, so that each line stands once, with its start and end.
 
 use super::{ScreenLine, Sighting};
-use crate::matching::{bare, figures, is_cjk, is_digit, nearly_same, same};
+use crate::matching::{SURE, bare, figures, is_cjk, is_digit, nearly_same, same};
 use crate::{Tile, Time};
 
 /// One missed look is bridged. After a longer gap the same words are a new cue.
@@ -12,8 +12,8 @@ const MOVING_GAP: Time = Time::ms(3200);
 const PASSING: Time = Time::ms(700);
 /// A line that grows again sooner is still being typed.
 const TYPING: Time = Time::secs(2);
-/// The recogniser gives clean print more than this, and most misreadings less.
-pub(super) const SURE: f32 = 0.93;
+/// A ticker never ends, so it is cut into lines of about this many bytes.
+const LONGEST_TICKER: usize = 400;
 
 struct Thread<'a> {
     line: ScreenLine,
@@ -21,6 +21,7 @@ struct Thread<'a> {
     last: &'a Sighting,
     sightings: usize,
     stood_still: bool,
+    has_ticked: bool,
 }
 
 /// How a sighting carries on a line, the closest way first.
@@ -30,6 +31,7 @@ enum Link {
     Misread,
     Grew,
     Hidden,
+    Ticked,
     Moved,
 }
 
@@ -53,7 +55,14 @@ pub fn fold<'a>(sightings: impl IntoIterator<Item = &'a Sighting>) -> Vec<Screen
 
 impl<'a> Thread<'a> {
     fn new(first: &'a Sighting) -> Self {
-        Self { line: first.into(), best: first, last: first, sightings: 1, stood_still: !first.moving }
+        Self {
+            line: first.into(),
+            best: first,
+            last: first,
+            sightings: 1,
+            stood_still: !first.moving,
+            has_ticked: false,
+        }
     }
 
     fn link(&self, next: &Sighting) -> Option<Link> {
@@ -61,18 +70,29 @@ impl<'a> Thread<'a> {
         let gap = next.span.start - self.line.end;
         let likeness = last.area.likeness(next.area);
         let moving = (last.moving && !(self.stood_still && likeness > 0.7)) || (next.moving && likeness < 0.5);
-        // Two cells of a table may hold the same words at once.
-        if gap < Time::ZERO || next.span.start == last.span.start || gap > if moving { MOVING_GAP } else { GAP } {
+        // Two cells of a table may hold the same words at once, but one place cannot.
+        let elsewhere_at_once = gap < Time::ZERO && likeness < 0.5;
+        if elsewhere_at_once || gap > if moving { MOVING_GAP } else { GAP } {
             return None;
+        }
+        let ticks =
+            moving && last.area.same_row(next.area) && !self.stood_still && self.line.text.len() < LONGEST_TICKER;
+        // The text has either gone further left or gained at its end. Lines of code that end alike do neither.
+        let advanced = |joined: String| {
+            joined.len() > self.line.text.len() || next.area.right() + next.area.height < last.area.right()
+        };
+        if ticks && !same(&last.text, &next.text) && carried_on(&self.line.text, &next.text).is_some_and(advanced) {
+            return Some(Link::Ticked);
         }
         if same(&best.text, &next.text) || same(&last.text, &next.text) {
             return Some(if likeness > 0.5 { Link::Same } else { Link::Moved });
         }
         let passing = |sighting: &Sighting| sighting.span.length() < PASSING;
-        let doubtful = passing(best) || passing(next) || best.confidence.min(next.confidence) < SURE;
+        let confidence = best.confidence.min(next.confidence);
+        let doubtful = passing(best) || passing(next) || confidence < SURE;
         // Each tile reads the screen afresh, so there a line can differ without having changed.
         let reread = next.span.start.as_ms() % Tile::LENGTH.as_ms() == 0 && likeness > 0.8;
-        if (moving || likeness > 0.6) && (doubtful || reread) && nearly_same(&best.text, &next.text) {
+        if (moving || likeness > 0.6) && (doubtful || reread) && nearly_same(&best.text, &next.text, confidence) {
             return Some(Link::Misread);
         }
         if last.span.length() < TYPING && is_part(last, next, self.sightings > 1) {
@@ -82,13 +102,21 @@ impl<'a> Thread<'a> {
     }
 
     fn extend(&mut self, next: &'a Sighting, link: Link) {
+        let end = self.line.end.max(next.span.end);
         let weight = |s: &Sighting| s.confidence + 0.02 * s.span.length().as_secs_f64().min(5.0) as f32;
-        if link == Link::Grew || (link != Link::Hidden && weight(next) > weight(self.best)) {
-            let area = if link == Link::Moved { self.line.area } else { next.area };
-            self.line = ScreenLine { start: self.line.start, area, ..next.into() };
+        let (from, to) = (self.line.area, next.area);
+        let shifted =
+            from.centre().1.abs_diff(to.centre().1).max(from.x.abs_diff(to.x).min(from.right().abs_diff(to.right())));
+        let moved = self.line.moved || link == Link::Ticked || shifted > to.height;
+        if link == Link::Ticked || self.has_ticked {
+            self.line.text = carried_on(&self.line.text, &next.text).unwrap_or_else(|| self.line.text.clone());
+            self.has_ticked = true;
+        } else if link == Link::Grew || (link != Link::Hidden && weight(next) > weight(self.best)) {
+            self.line = ScreenLine { start: self.line.start, area: if moved { from } else { to }, ..next.into() };
             self.best = next;
         }
-        self.line.end = next.span.end;
+        self.line.moved = moved;
+        self.line.end = end;
         self.last = next;
         self.sightings += 1;
         self.stood_still |= !next.moving;
@@ -113,6 +141,17 @@ fn letters(line: &ScreenLine) -> usize {
     bare(&line.text).chars().map(|c| if is_cjk(c) { 2 } else { 1 }).sum()
 }
 
+/// `text` with what `next` adds to its end, if `next` shows that end. The last few characters may have been cut by
+/// the edge of the frame, so they are taken from `next`.
+fn carried_on(text: &str, next: &str) -> Option<String> {
+    const CUT: usize = 3;
+    const SHARED: usize = 8;
+    let from_end = |count: usize| text.char_indices().rev().nth(count - 1).map(|(index, _)| index);
+    let shared = from_end(CUT + SHARED)?..from_end(CUT)?;
+    let rest = &next[next.rfind(&text[shared.clone()])?..];
+    Some(if rest.len() >= text.len() - shared.start { text[..shared.start].to_owned() + rest } else { text.to_owned() })
+}
+
 /// Whether `part` is one end of `whole`, in the very place where it stands in `whole`.
 /// The end of a cue shown again by itself is centred anew, and so is no part.
 fn is_part(part: &Sighting, whole: &Sighting, typed: bool) -> bool {
@@ -126,7 +165,7 @@ fn is_part(part: &Sighting, whole: &Sighting, typed: bool) -> bool {
     let ends = long.strip_suffix(&short).is_some_and(|rest| {
         aligned(part.area.right(), whole.area.right()) && !cuts_number(short.chars().next(), rest.chars().last())
     });
-    short.len() < long.len()
+    (1..long.len()).contains(&short.len())
         && part.area.same_row(whole.area)
         && (starts || ends)
         && figures(&whole.text).contains(&figures(&part.text))

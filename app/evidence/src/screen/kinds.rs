@@ -1,7 +1,7 @@
 //! Tells subtitles and watermarks from other text, by where lines stand and how they come and go.
 
 use super::{Kind, ScreenLine};
-use crate::matching::{bare, figures, is_digit, same, similarity};
+use crate::matching::{figures, same, similarity, wording};
 use crate::{Size, Span, Time};
 
 pub(super) const LONGEST_CUE: Time = Time::secs(10);
@@ -57,8 +57,9 @@ fn group(
 
 fn mark_watermarks(lines: &mut Vec<ScreenLine>, frame: Size, examined: Span, transitions: usize) {
     let outlasts_shots = |line: &ScreenLine| transitions >= 3 && line.span().length() * 20 >= examined.length() * 19;
-    let marginal =
-        (0..lines.len()).filter(|&index| in_margin(&lines[index], frame) || outlasts_shots(&lines[index])).collect();
+    let marginal = (0..lines.len())
+        .filter(|&index| !lines[index].moved && (in_margin(&lines[index], frame) || outlasts_shots(&lines[index])))
+        .collect();
     // A faint mark is read on and off, and not always alike.
     let one_mark = |a: &ScreenLine, b: &ScreenLine| {
         a.area.share_inside(b.area).max(b.area.share_inside(a.area)) > 0.7
@@ -81,7 +82,7 @@ fn mark_watermarks(lines: &mut Vec<ScreenLine>, frame: Size, examined: Span, tra
             .iter()
             .copied()
             .max_by_key(|index| (sureness(index), shown(index)))
-            .filter(|_| constant && !could_be_cue)
+            .filter(|_| constant && !could_be_cue && !is_on_a_page(&lines[mark[0]], lines))
         {
             mark.iter().for_each(|&index| repeats[index] = index != mark[0]);
             lines[mark[0]] =
@@ -90,6 +91,16 @@ fn mark_watermarks(lines: &mut Vec<ScreenLine>, frame: Size, examined: Span, tra
     }
     let mut repeats = repeats.into_iter();
     lines.retain(|_| repeats.next() == Some(false));
+}
+
+/// The first or last row of a terminal or a document also stands in the margin, but it has others close by.
+fn is_on_a_page(line: &ScreenLine, lines: &[ScreenLine]) -> bool {
+    let (area, middle) = (line.area, line.span().middle());
+    let is_near = |other: &&ScreenLine| {
+        let rows_apart = other.area.centre().1.abs_diff(area.centre().1) / area.height.max(1);
+        other.span().contains(middle) && rows_apart <= 5 && other.area.x.abs_diff(area.x) <= area.height * 4
+    };
+    lines.iter().filter(is_near).count() > 3
 }
 
 /// Small, and along the top or bottom edge or in a corner.
@@ -132,6 +143,7 @@ fn cue_candidates(lines: &[ScreenLine], frame: Size) -> Vec<usize> {
     };
     let fits = |line: &ScreenLine| {
         line.kind == Kind::Text
+            && !line.moved
             && line.span().length() <= LONGEST_CUE * 2
             && line.area.height * 45 >= frame.height.min(frame.width)
             && rows_ending_with(line) <= MOST_CUE_ROWS
@@ -156,9 +168,9 @@ fn holds_subtitles(cues: &[&ScreenLine], frame: Size, examined: Span, speech: &[
         return false;
     }
     let centred = share(&|cue| centred(cue, frame)) >= 0.5;
-    let wording = |cue: &ScreenLine| bare(&cue.text).replace(is_digit, "");
-    let follows =
-        |pair: &&[&ScreenLine]| pair[1].start - pair[0].end <= Time::secs(3) && wording(pair[0]) != wording(pair[1]);
+    let follows = |pair: &&[&ScreenLine]| {
+        pair[1].start - pair[0].end <= Time::secs(3) && wording(&pair[0].text) != wording(&pair[1].text)
+    };
     let successions = cues.windows(2).filter(follows).count();
     let runs_on = successions * 2 >= cues.len() - 1;
     let spoken = share(&|cue| meets(speech, cue.span())) >= 0.7;

@@ -54,6 +54,8 @@ pub struct ScreenLine {
     /// Where it first stood whole.
     pub area: Rect,
     pub confidence: f32,
+    /// It scrolled or was carried across the frame, so its times are right only to a second or two.
+    pub moved: bool,
 }
 
 impl ScreenLine {
@@ -65,6 +67,14 @@ impl ScreenLine {
 impl From<&Sighting> for ScreenLine {
     fn from(sighting: &Sighting) -> Self {
         let Sighting { span, area, confidence, .. } = *sighting;
-        Self { start: span.start, end: span.end, text: sighting.text.clone(), kind: Kind::Text, area, confidence }
+        Self {
+            start: span.start,
+            end: span.end,
+            text: sighting.text.clone(),
+            kind: Kind::Text,
+            area,
+            confidence,
+            moved: false,
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::kinds::{in_margin, looks_like_cue};
 use super::{Kind, ScreenLine, Sighting};
-use crate::matching::same;
+use crate::matching::{SURE, same};
 use crate::{Size, Time};
 
 /// A line on neighbouring frames stands once, from the first of them to the last. `frames` is in order.
@@ -21,7 +21,7 @@ pub fn fold_samples(sightings: &[Sighting], frames: &[Time], frame: Size) -> Vec
             None => lines.push((ScreenLine { end: at, ..sighting.into() }, 1)),
         }
     }
-    lines.retain(|(line, count)| super::fold::credible(line, *count > 1 || line.confidence >= super::fold::SURE));
+    lines.retain(|(line, count)| super::fold::credible(line, *count > 1 || line.confidence >= SURE));
     for (line, count) in &mut lines {
         if in_margin(line, frame) && *count >= 3 && *count * 10 >= frames.len() * 6 {
             line.kind = Kind::Watermark;

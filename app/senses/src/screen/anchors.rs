@@ -43,6 +43,8 @@ impl Anchors {
         Self { slices, bar, steady, ink }
     }
 
+    /// Anchors taken from a single look include whatever was passing behind the line, so they only need to hold
+    /// for the most part, and should then be taken again.
     pub fn hold(&self, now: &Edges) -> bool {
         let fallen = |&&(index, was): &&(u32, u8)| {
             let sample = now.sample(index as usize);
@@ -51,6 +53,9 @@ impl Anchors {
         let usual = self.usual();
         // Over a moving picture a few fall all along the line; a changed character makes many fall in one place.
         let counts: Vec<usize> = self.slices.iter().map(|slice| slice.iter().filter(fallen).count()).collect();
+        if !self.steady {
+            return counts.iter().sum::<usize>() * 4 <= usual * counts.len();
+        }
         let mut sorted = counts.clone();
         sorted.sort_unstable();
         let general = sorted.get(sorted.len() / 2).copied().unwrap_or(0);

@@ -24,8 +24,6 @@ const DOUBTFUL: f32 = 0.85;
 struct Line {
     sighting: Sighting,
     anchors: Anchors,
-    /// The first look that it stood in.
-    first_look: Time,
     read_at: Time,
 }
 
@@ -93,7 +91,9 @@ impl Tracker {
             self.vacated.push(line.sighting.area);
             self.end(line, at);
         }
-        self.lines.iter_mut().for_each(|line| line.sighting.moving &= line.first_look >= at);
+        for line in self.lines.iter_mut().filter(|line| !line.anchors.steady) {
+            (line.anchors, line.sighting.moving) = (Anchors::new(line.sighting.area, &self.now, &self.before), false);
+        }
         self.suspects.compare(
             at,
             &self.now,
@@ -214,8 +214,8 @@ impl Tracker {
         let mut replaced: Vec<Line> = self.lines.extract_if(.., |line| overlap(line.sighting.area, area)).collect();
         if let [old] = replaced.as_mut_slice() {
             // Its strokes all stand and its box is the same, so a difference is in the reading and not on the screen.
-            let misread =
-                old.sighting.area.likeness(area) > 0.8 && evidence::matching::nearly_same(&old.sighting.text, &text);
+            let misread = old.sighting.area.likeness(area) > 0.8
+                && evidence::matching::nearly_same(&old.sighting.text, &text, confidence.min(old.sighting.confidence));
             let grew = text.chars().count() > old.sighting.text.chars().count();
             if same(&old.sighting.text, &text) || misread {
                 if confidence > old.sighting.confidence || (grew && confidence > old.sighting.confidence - 0.03) {
@@ -232,7 +232,7 @@ impl Tracker {
         });
         let start = self.suspects.arrival(area, first_look);
         let sighting = Sighting { span: Span::new(start, start), text, area, confidence, moving: !anchors.steady };
-        self.lines.push(Line { sighting, anchors, first_look, read_at: at });
+        self.lines.push(Line { sighting, anchors, read_at: at });
     }
 }
 

@@ -196,7 +196,9 @@ impl Listener {
                 };
                 let mut words: Vec<Word> = words.into_iter().map(timed).collect();
                 let skipped = piece.iter().zip(accounted).any(|(part, accounted)| part.voice.len() > accounted);
+                // A loop is always confident, so there the likelihood says nothing.
                 let guessed = (skipped && words.len() <= 1)
+                    || (ran_away && words.len() <= 3)
                     || likelihood < if is_clear(piece) { GUESSWORK } else { GUESSWORK * 0.7 };
                 if (ran_away || guessed || skipped) && piece.len() > 1 {
                     pending.extend(<[_; 2]>::from(pieces::halves(piece)));

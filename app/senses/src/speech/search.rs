@@ -17,7 +17,7 @@ pub struct Found {
     pub tokens: Vec<u32>,
     /// Mean log-probability.
     pub likelihood: f32,
-    /// It looped or ran on past any pace of speech. `tokens` stops where that began.
+    /// It looped, and `tokens` stops where that began; or it ran on past any pace of speech, and there are none.
     pub ran_away: bool,
     /// For each token and for the stop after them, for each timing head, attention by frame.
     pub attention: Vec<Vec<Vec<f32>>>,
@@ -80,7 +80,7 @@ pub fn search(mut decoding: Decoding, rules: &Rules, most_tokens: &[usize]) -> R
     }
     let found = |mut best: Guess| {
         let likelihood = best.likelihood / (best.tokens.len() + 1) as f32;
-        best.tokens.truncate(loop_start(&best.tokens).unwrap_or(usize::MAX));
+        best.tokens.truncate(loop_start(&best.tokens).unwrap_or(if best.ran_away { 0 } else { usize::MAX }));
         let slots = best.history.iter().skip(lead).take(best.tokens.len() + 1);
         let attention = slots.map(|&slot| std::mem::take(&mut attention[slot])).collect();
         Found { tokens: best.tokens, likelihood, ran_away: best.ran_away, attention }
