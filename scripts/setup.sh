@@ -41,6 +41,10 @@ build() {
     exit 1
   fi
   install_packages "${build_packages[@]}"
+  if ! pkg-config --atleast-version=59.37 libavcodec; then
+    say "FFmpeg's libraries must be version 5.1 or newer, as in Debian 12 and Ubuntu 24.04."
+    exit 1
+  fi
   local quiet=(--quiet)
   if [[ ! -x $program ]]; then
     say "Building. The first time takes about ten minutes on two cores."

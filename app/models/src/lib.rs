@@ -42,10 +42,6 @@ impl Models {
         Self(folder)
     }
 
-    pub fn folder(&self) -> &Path {
-        &self.0
-    }
-
     pub fn path(&self, model: Model, file: &str) -> PathBuf {
         self.0.join(model.to_string()).join(file)
     }

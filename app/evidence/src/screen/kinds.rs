@@ -71,7 +71,7 @@ fn mark_watermarks(lines: &mut Vec<ScreenLine>, frame: Size, examined: Span, tra
         let shown = |&index: &usize| lines[index].span().length();
         let whole = mark.iter().map(|&index| lines[index].span()).reduce(Span::union).unwrap_or_default();
         let total: Time = mark.iter().map(shown).sum();
-        let constant = total * 10 >= examined.length() * 6
+        let constant = total * 4 >= examined.length() * 3
             || (whole.length() * 10 >= examined.length() * 7 && total * 4 >= whole.length());
         let lasting = mark.iter().filter(|index| shown(index) >= Time::secs(2)).count();
         let misread = mark.iter().any(|&index| !same(&lines[index].text, &lines[mark[0]].text));

@@ -16,6 +16,8 @@ const LOOKS_BETWEEN_REREADS: u32 = 150;
 /// Moving text is read this often, and looked for less and less often while none is found.
 const SOONEST_SWEEP: u32 = 5;
 const LATEST_SWEEP: u32 = 20;
+/// After so many looks at one frame, another can show nothing new.
+const LOOKS_TO_SETTLE: u32 = 8;
 /// Under this, a reading is not text at all.
 const LEAST_CONFIDENCE: f32 = 0.6;
 /// Under this, print is looked for again at twice the scale.
@@ -36,6 +38,8 @@ pub struct Tracker {
     /// Where lines ended at the last look. What replaced them can be steady only one look later.
     vacated: Vec<Rect>,
     looks: u32,
+    /// How many looks running have been at the same frame.
+    repeats: u32,
     reread_at: Option<Time>,
     next_sweep: u32,
     sweep_pause: u32,
@@ -56,6 +60,7 @@ impl Tracker {
             lines: Vec::new(),
             vacated: Vec::new(),
             looks: 0,
+            repeats: 0,
             reread_at: None,
             next_sweep: SOONEST_SWEEP,
             sweep_pause: SOONEST_SWEEP,
@@ -78,6 +83,11 @@ impl Tracker {
         picture: impl FnOnce() -> Result<Rgb, Fault>,
         reader: &mut dyn Reader,
     ) -> Result<(), Fault> {
+        self.repeats = if planes.is_some() { 0 } else { self.repeats + 1 };
+        if self.repeats > LOOKS_TO_SETTLE {
+            self.looked_at = at;
+            return Ok(());
+        }
         std::mem::swap(&mut self.now, &mut self.before);
         match planes {
             Some(planes) => self.now.measure(planes),
