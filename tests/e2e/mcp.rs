@@ -101,11 +101,10 @@ impl Client {
     /// Calls a tool, and waits as its replies say until the job is over.
     fn call(&mut self, tool: &str, arguments: Value) -> Reply {
         let reply = Reply::new(&self.raw(tool, arguments));
-        let mut next = reply.head["next"]["arguments"].clone();
+        let next = reply.head["next"]["arguments"].clone();
         if !["queued", "running"].contains(&reply.head["status"].as_str().unwrap()) {
             return reply;
         }
-        next["include_contact_sheets"] = json!(false);
         self.call(GET, next)
     }
 }

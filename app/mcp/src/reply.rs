@@ -19,8 +19,7 @@ pub struct Reply<'a> {
     pub cache_status: Option<CacheStatus>,
     pub cursor: Cursor,
     pub question: Option<&'a str>,
-    /// `None` from a tool that never sends them.
-    pub with_sheets: Option<bool>,
+    pub with_sheets: bool,
 }
 
 impl Reply<'_> {
@@ -48,8 +47,7 @@ impl Reply<'_> {
         if let Some(question) = self.question {
             head["relevant"] = json!(timeline::most_relevant(record, question, RELEVANT_LINES));
         }
-        let sheets =
-            if self.with_sheets == Some(true) && self.cursor == Cursor::default() { sheets.as_slice() } else { &[] };
+        let sheets = if self.with_sheets && self.cursor == Cursor::default() { sheets.as_slice() } else { &[] };
         let caption = if sheets.is_empty() { String::new() } else { caption(record) };
         let room = MOST_TEXT_BYTES.saturating_sub(head.to_string().len() + caption.len() + PAGING_BYTES);
         let mut page = timeline::page(record, self.cursor, room);
@@ -80,14 +78,16 @@ impl Reply<'_> {
                 return json!({"tool": "start_video_analysis", "why": "to try again, once the cause is mended"});
             }
             (Status::Queued | Status::Running, _) => {
-                arguments["include_contact_sheets"] = json!(self.with_sheets.unwrap_or(true));
+                arguments["include_contact_sheets"] = json!(false);
                 "to wait for the rest"
             }
             (Status::Completed, Some(cursor)) => {
                 arguments["cursor"] = json!(cursor);
                 "for the next page"
             }
-            (Status::Completed, None) if self.with_sheets.is_none() && !sheets.is_empty() => {
+            (Status::Completed, None)
+                if !self.with_sheets && self.cursor == Cursor::default() && !sheets.is_empty() =>
+            {
                 "only if you need to see the picture"
             }
             (Status::Completed, None) => return Value::Null,

@@ -36,7 +36,7 @@ impl Tools {
     #[tool(
         title = "Read a video's timeline",
         description = "Waits for an analysis begun by start_video_analysis and returns its timeline, a page at a time, \
-            with contact sheets of numbered frames on the first page. Follow `next` until it is null. In a script, pass \
+            with contact sheets of numbered frames on the first page. `next` says what to call for more. In a script, pass \
             each image block to image() and print only the text blocks.",
         input_schema = schema::<Get>(),
         annotations(read_only_hint = true, destructive_hint = false, idempotent_hint = true, open_world_hint = false)
@@ -79,7 +79,7 @@ impl Tools {
             self.client.start(self.caller, start.url.as_ref(), options, start.force_refresh.unwrap_or(false))?;
         let progress = self.client.wait(&started.job, deadline.saturating_duration_since(std::time::Instant::now()))?;
         let (analysis, cache_status) = (self.client.read(&started.job)?, Some(started.cache_status));
-        Ok(Reply { progress, analysis, cache_status, cursor: Cursor::default(), question, with_sheets: None }
+        Ok(Reply { progress, analysis, cache_status, cursor: Cursor::default(), question, with_sheets: false }
             .into_result())
     }
 
@@ -91,7 +91,7 @@ impl Tools {
             .client
             .find(VideoId(get.job_id.trim().to_owned()), get.depth.as_deref().map(str::parse).transpose()?)?;
         let (progress, analysis) = (self.client.wait(&job, wait)?, self.client.read(&job)?);
-        let with_sheets = Some(get.include_contact_sheets.unwrap_or(true));
+        let with_sheets = get.include_contact_sheets.unwrap_or(true);
         Ok(Reply { progress, analysis, cache_status: None, cursor, question, with_sheets }.into_result())
     }
 }

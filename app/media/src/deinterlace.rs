@@ -1,4 +1,4 @@
-//! Motion-adaptive deinterlacing. FFmpeg's own filters would bring in libavfilter, and with it most of a desktop.
+//! Motion-adaptive deinterlacing. FFmpeg's own filters would bring in libavfilter, and some 30 libraries with it.
 
 use ffmpeg_next::frame;
 
