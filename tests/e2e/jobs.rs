@@ -140,6 +140,28 @@ fn a_second_command_shares_the_job_and_takes_over_when_the_first_is_killed() {
 }
 
 #[test]
+fn the_queue_has_a_limit_and_a_caller_who_waits_goes_ahead_of_it() {
+    let sandbox = Sandbox::new();
+    sandbox.ffmpeg(&format!("-f lavfi -i testsrc=s=640x360:r=10:d=60 {X264} minute.mp4"));
+    sandbox.ffmpeg("-stream_loop 119 -i minute.mp4 -c copy long.mp4");
+    sandbox.stdout(&["library", "add", "."]);
+    let server = Server::start(&sandbox);
+    let variants = (4..=48).map(|frames| ("deep", frames)).chain((4..=24).map(|frames| ("standard", frames)));
+    let mut replies = variants.map(|(depth, frames)| {
+        server
+            .post(
+                "start_video_analysis",
+                &json!({"url": "long.mp4", "depth": depth, "max_frames": frames, "wait_seconds": 0}),
+            )
+            .head
+    });
+    assert!(replies.by_ref().take(63).all(|head| head["ok"] == true));
+    assert_eq!(sandbox.analyze_with("minute.mp4", &["--depth", "quick"]).frames.len(), 12);
+    let codes: Vec<_> = replies.map(|head| head["error_code"].clone()).collect();
+    assert_eq!(codes, [json!(null), json!("resource_limit"), json!("resource_limit")]);
+}
+
+#[test]
 fn a_file_that_changes_under_the_analysis_is_refused() {
     let sandbox = with_talk();
     let mut running = Running::start(&mut sandbox.command(&["analyze", "talk.mp4"]));

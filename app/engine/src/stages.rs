@@ -57,7 +57,11 @@ impl Work {
     /// An error here ends the job. A failure of the task alone is stored as its result.
     pub fn run(&self, task: Task, tools: &mut Tools) -> Result<()> {
         let store = tools.store;
+        let is_stored = |stage: Stage, tile: Tile| store.has_tile(&self.job.id.video, &self.job.recipe(stage), tile);
         match task {
+            // Another job on this video has got there first.
+            Task::Hear(tile) if is_stored(Stage::Speech, tile)? => Ok(()),
+            Task::Watch(tile) if is_stored(Stage::Picture, tile)? => Ok(()),
             Task::FetchModels => self.fetch_models(tools.models),
             Task::Survey => self.keep(store, Stage::Language, Tile(0), self.twice(tools, |lane| self.survey(lane))?),
             Task::Hear(tile) => {

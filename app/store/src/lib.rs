@@ -127,6 +127,11 @@ impl Store {
         })
     }
 
+    pub fn has_tile(&self, video: &VideoId, recipe: &str, tile: Tile) -> Result<bool> {
+        let table = self.0.begin_read().map_err(failed)?.open_table(TILES).map_err(failed)?;
+        Ok(table.get((video.0.as_str(), recipe, tile.0)).map_err(failed)?.is_some())
+    }
+
     /// `T` may be the first part of what was stored, and then the rest is not decoded.
     pub fn tiles<T: DeserializeOwned>(&self, video: &VideoId, recipe: &str) -> Result<BTreeMap<Tile, T>> {
         let table = self.0.begin_read().map_err(failed)?.open_table(TILES).map_err(failed)?;
