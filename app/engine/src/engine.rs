@@ -290,7 +290,7 @@ impl Active {
         };
         Progress {
             status: if self.begun { Status::Running } else { Status::Queued },
-            fraction: 1.0 - self.schedule.left() as f32 / self.total as f32,
+            fraction: 1.0 - self.schedule.results_left() as f32 / self.total as f32,
             stage: self.work.fetching.lock().clone().unwrap_or_else(|| stage.to_owned()),
         }
     }

@@ -126,7 +126,7 @@ impl Job {
         Ok(doomed)
     }
 
-    /// Every task of the job, and those whose results are not stored.
+    /// How many of the job's tasks make a result, and the tasks that are left.
     pub fn tasks(&self, store: &Store, probe: &Probe) -> Result<(usize, BTreeSet<Task>)> {
         let (mut total, mut left) = (0, BTreeSet::new());
         let mut add = |stage: Stage, tasks: Vec<(Tile, Task)>| -> Result<()> {
@@ -160,7 +160,7 @@ impl Job {
         if !left.is_empty() {
             left.insert(Task::FetchModels);
         }
-        Ok((total + 1, left))
+        Ok((total, left))
     }
 
     /// Whether every task is done, and none failed.

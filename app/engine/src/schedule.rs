@@ -44,6 +44,11 @@ impl Schedule {
         self.waiting.len() + self.running.len()
     }
 
+    /// The check for models is made anew each time a job resumes, so counting it would set progress back.
+    pub fn results_left(&self) -> usize {
+        self.waiting.iter().chain(&self.running).filter(|&&task| task != Task::FetchModels).count()
+    }
+
     /// `last` is what the lane has just done for this job.
     pub fn choose(&self, last: Option<Task>) -> Option<Task> {
         let ready = |task: &Task| !self.waiting.iter().chain(&self.running).any(|&other| task.waits_for(other));
