@@ -26,13 +26,7 @@ pub fn with_talk() -> Sandbox {
 }
 
 fn unbroken(sandbox: &Sandbox) -> Record {
-    record(
-        sandbox
-            .command(&["analyze", "--json", "talk.mp4"])
-            .env("VIDEO_EVIDENCE_DATA", sandbox.path("unbroken"))
-            .output()
-            .unwrap(),
-    )
+    sandbox.analyze_where("talk.mp4", "DATA", sandbox.path("unbroken"))
 }
 
 fn finish(mut running: Running) -> (Option<i32>, Record) {

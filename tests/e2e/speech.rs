@@ -37,13 +37,7 @@ fn twenty_sentences_around_a_long_noise_are_each_heard_once_by_either_engine() {
     }
     sandbox.ffmpeg("-i first.wav -f lavfi -i anoisesrc=a=0.05:r=16000:d=30:seed=2 -i rest.wav -filter_complex concat=n=3:v=0:a=1 all.wav");
     for (setting, engine) in [("auto", SpeechEngine::MoonshineBase), ("whisper-base", SpeechEngine::WhisperBase)] {
-        let record = record(
-            sandbox
-                .command(&["analyze", "--json", "all.wav"])
-                .env("VIDEO_EVIDENCE_SPEECH_ENGINE", setting)
-                .output()
-                .unwrap(),
-        );
+        let record = sandbox.analyze_where("all.wav", "SPEECH_ENGINE", setting);
         let said = said(&record);
         assert_eq!(said.matches("talk about").count(), 20, "{said}");
         assert!(things.iter().filter(|thing| said.matches(*thing).count() == 1).count() >= 18, "{said}");
@@ -58,13 +52,7 @@ fn a_line_said_three_times_stands_three_times() {
     sandbox.ffmpeg("-i once.wav -af apad=pad_dur=0.4 padded.wav");
     sandbox.ffmpeg("-stream_loop 2 -i padded.wav thrice.wav");
     for engine in ["moonshine-base", "whisper-base"] {
-        let record = record(
-            sandbox
-                .command(&["analyze", "--json", "thrice.wav"])
-                .env("VIDEO_EVIDENCE_SPEECH_ENGINE", engine)
-                .output()
-                .unwrap(),
-        );
+        let record = sandbox.analyze_where("thrice.wav", "SPEECH_ENGINE", engine);
         assert_eq!(said(&record).matches("close the door").count(), 3, "{engine}: {}", said(&record));
     }
 }
@@ -100,13 +88,7 @@ fn each_word_has_its_own_time() {
     }
     sandbox.ffmpeg(&format!("{inputs} -filter_complex amix=3:normalize=0 all.wav"));
     for engine in ["moonshine-base", "whisper-base"] {
-        let record = record(
-            sandbox
-                .command(&["analyze", "--json", "all.wav"])
-                .env("VIDEO_EVIDENCE_SPEECH_ENGINE", engine)
-                .output()
-                .unwrap(),
-        );
+        let record = sandbox.analyze_where("all.wav", "SPEECH_ENGINE", engine);
         let words: Vec<_> = record.speech.iter().flat_map(|line| &line.words).collect();
         assert!(words.windows(2).all(|pair| pair[0].start <= pair[0].end && pair[0].end <= pair[1].start));
         let start_of = |wanted: &str| {

@@ -114,6 +114,12 @@ impl Sandbox {
         )
     }
 
+    /// With one `VIDEO_EVIDENCE_` variable set, and no `out` folder.
+    pub fn analyze_where(&self, source: &str, setting: &str, value: impl AsRef<OsStr>) -> Record {
+        let mut command = self.command(&["analyze", "--json", source]);
+        record(command.env(format!("VIDEO_EVIDENCE_{setting}"), value).output().unwrap())
+    }
+
     pub fn timeline(&self) -> String {
         String::from_utf8(self.read("out/timeline.txt")).unwrap()
     }

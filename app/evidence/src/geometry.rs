@@ -100,6 +100,11 @@ impl Rect {
         self.intersection(other).area() as f32 / self.area().max(1) as f32
     }
 
+    /// The share of the smaller of two rectangles that lies inside the other.
+    pub fn overlap(self, other: Self) -> f32 {
+        self.share_inside(other).max(other.share_inside(self))
+    }
+
     /// Whether two lines of text are of one size and stand at one height.
     pub fn same_row(self, other: Self) -> bool {
         let shared = self.bottom().min(other.bottom()).saturating_sub(self.y.max(other.y));

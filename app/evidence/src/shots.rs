@@ -154,11 +154,9 @@ fn cuts(changes: &[Change]) -> Vec<Time> {
             steps.get(1).copied().unwrap_or(0.0)
         };
         let (before, after) = (motion(&|at| at < change.at), motion(&|at| at > change.at));
-        let neighbours = [index.wrapping_sub(1), index + 1].into_iter().filter_map(|index| changes.get(index));
+        let mut neighbours = [index.wrapping_sub(1), index + 1].into_iter().filter_map(|index| changes.get(index));
         // A change of frame rate can smear a cut over two steps, but so does anything that rushes past.
-        let smeared = neighbours
-            .into_iter()
-            .any(|other| other.step > change.step * 0.65 && other.at.distance(change.at) <= FLASH);
+        let smeared = neighbours.any(|other| other.step > change.step * 0.65 && other.at.distance(change.at) <= FLASH);
         let usual = if smeared { before.max(after) * 4.0 } else { before.midpoint(after) * 1.7 };
         let flash = around.iter().filter(|later| later.at >= change.at).any(|later| {
             later.recalls.is_some_and(|(difference, ago)| later.at - ago < change.at && difference < change.step * 0.4)

@@ -62,9 +62,7 @@ fn mark_watermarks(lines: &mut Vec<ScreenLine>, frame: Size, examined: Span, tra
         .collect();
     // A faint mark is read on and off, and not always alike.
     let one_mark = |a: &ScreenLine, b: &ScreenLine| {
-        a.area.share_inside(b.area).max(b.area.share_inside(a.area)) > 0.7
-            && figures(&a.text) == figures(&b.text)
-            && similarity(&a.text, &b.text) >= 0.5
+        a.area.overlap(b.area) > 0.7 && figures(&a.text) == figures(&b.text) && similarity(&a.text, &b.text) >= 0.5
     };
     let mut repeats = vec![false; lines.len()];
     for mark in group(lines, marginal, one_mark) {

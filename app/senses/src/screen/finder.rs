@@ -32,7 +32,7 @@ impl Finder<'_> {
         // A wide space does not end a line, but the gap between two columns does.
         let one_line = |a: Rect, b: Rect| {
             let gap = a.x.max(b.x).saturating_sub(a.right().min(b.right()));
-            a.share_inside(b).max(b.share_inside(a)) > 0.7
+            a.overlap(b) > 0.7
                 || (a.same_row(b) && gap * 10 <= a.height.min(b.height) * 7 && !is_column(a) && !is_column(b))
         };
         Ok(merged(lines, one_line))
@@ -41,7 +41,7 @@ impl Finder<'_> {
     fn search(&mut self, regions: Vec<Rect>, scale: f32) -> Result<Vec<Rect>, Fault> {
         let frame = self.picture.size;
         let padded = |region: Rect| region.grown(margin(scale) * 2, margin(scale), frame);
-        let regions = merged(regions, |a, b| padded(a).union(padded(b)).area() <= padded(a).area() + padded(b).area());
+        let regions = merged(regions, |a, b| is_cheaper_together(padded(a), padded(b)));
         let mut lines = Vec::new();
         for strip in regions.iter().flat_map(|&region| strips(region, scale)) {
             lines.extend(self.whole_lines(strip, padded(strip), scale, MOST_WIDENINGS)?);
@@ -92,7 +92,7 @@ impl Finder<'_> {
                 lines.push(line);
             }
         }
-        for view in merged(cut, |a, b| a.union(b).area() <= a.area() + b.area()) {
+        for view in merged(cut, is_cheaper_together) {
             lines.extend(self.whole_lines(region, view, scale, tries_left - 1)?);
         }
         Ok(lines)
@@ -134,6 +134,11 @@ impl Finder<'_> {
 /// Near the frame's own size, or twice it for a small frame, there is nothing more to see.
 fn is_closest(frame: Size, scale: f32) -> bool {
     scale > 0.6 && (frame.width.min(frame.height) as f32 * scale >= 700.0 || scale >= 2.0)
+}
+
+/// Whether one view over both gives the detector no more pixels than a view of each.
+fn is_cheaper_together(a: Rect, b: Rect) -> bool {
+    a.union(b).area() <= a.area() + b.area()
 }
 
 /// The detector needs this much around a line, in the frame's pixels.

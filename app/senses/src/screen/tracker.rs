@@ -169,7 +169,7 @@ impl Tracker {
         }
         // Of two readings of one place, the surer stands.
         found.sort_by(|a, b| b.1.confidence.total_cmp(&a.1.confidence));
-        let is_beaten = |index: usize| found[..index].iter().any(|(surer, _)| overlap(*surer, found[index].0));
+        let is_beaten = |index: usize| found[..index].iter().any(|(surer, _)| is_one_place(*surer, found[index].0));
         let found: Vec<_> =
             (0..found.len()).filter(|&index| !is_beaten(index)).map(|index| found[index].clone()).collect();
         for (area, reading) in found.into_iter().filter(|(_, reading)| is_text(reading)) {
@@ -221,7 +221,8 @@ impl Tracker {
 
     fn admit(&mut self, at: Time, area: Rect, Reading { text, confidence }: Reading) {
         let anchors = Anchors::new(area, &self.now, &self.before);
-        let mut replaced: Vec<Line> = self.lines.extract_if(.., |line| overlap(line.sighting.area, area)).collect();
+        let mut replaced: Vec<Line> =
+            self.lines.extract_if(.., |line| is_one_place(line.sighting.area, area)).collect();
         if let [old] = replaced.as_mut_slice() {
             // Its strokes all stand and its box is the same, so a difference is in the reading and not on the screen.
             let misread = old.sighting.area.likeness(area) > 0.8
@@ -246,8 +247,8 @@ impl Tracker {
     }
 }
 
-fn overlap(a: Rect, b: Rect) -> bool {
-    a.share_inside(b).max(b.share_inside(a)) > 0.5
+fn is_one_place(a: Rect, b: Rect) -> bool {
+    a.overlap(b) > 0.5
 }
 
 fn is_text(reading: &Reading) -> bool {
