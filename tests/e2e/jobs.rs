@@ -7,7 +7,7 @@ use evidence::coverage::State;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
-use crate::mcp::Server;
+use crate::client::Server;
 use crate::scene::*;
 use crate::support::*;
 
@@ -95,11 +95,7 @@ fn a_killed_server_leaves_no_worker_and_its_job_resumes_to_the_same_result() {
     let workers = [server.process.workers("decoder"), server.process.workers("senses")].concat();
     drop(server);
     assert_eq!((partial.head["status"].as_str(), workers.len()), (Some("running"), 2));
-    assert!(
-        partial.timeline.contains("not done yet") && partial.timeline.contains("0:00 said"),
-        "{}",
-        partial.timeline
-    );
+    assert!(partial.text.contains("not done yet") && partial.text.contains("0:00 said"), "{}", partial.text);
     let alive = |id: &i32| std::fs::read(format!("/proc/{id}/cmdline")).is_ok_and(|line| !line.is_empty());
     eventually("the workers exit", || (!workers.iter().any(alive)).then_some(()));
 

@@ -1,12 +1,20 @@
 //! End-to-end tests: the real executables and models, on videos that each test makes. Run them with `tests/run`.
 
+mod audio;
+mod captions;
+mod client;
+mod export;
 mod jobs;
+mod looking;
 mod mcp;
 mod picture;
+mod questions;
 mod scene;
 mod screen_text;
+mod search;
 mod shared_data;
 mod speech;
 mod streams;
+mod subtitles;
 mod support;
 mod time;

@@ -1,142 +1,92 @@
 //! The tools through a real MCP client, and which files each way in can reach.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpStream;
 use std::os::unix::fs::symlink;
 
-use base64::Engine;
 use serde_json::{Value, json};
 
+use crate::client::*;
 use crate::scene::*;
 use crate::support::*;
 
-const START: &str = "start_video_analysis";
-const GET: &str = "get_video_analysis";
-
-pub struct Reply {
-    pub head: Value,
-    pub timeline: String,
-    pub images: Vec<Vec<u8>>,
-}
-
-impl Reply {
-    /// Checks what hosts need of every reply.
-    fn new(result: &Value) -> Self {
-        let blocks = result["content"].as_array().unwrap_or_else(|| panic!("{result}"));
-        let texts: Vec<&str> = blocks.iter().map_while(|block| block["text"].as_str()).collect();
-        let head: Value = serde_json::from_str(texts[0]).unwrap();
-        assert!(
-            result.to_string().len() < 1_000_000
-                && texts.concat().len() <= 24_000
-                && result.get("structuredContent").is_none()
-        );
-        assert_eq!(
-            (head["ok"] == true, head["error_code"].is_null()),
-            (result["isError"] != true, result["isError"] != true)
-        );
-        assert_eq!(head["trace_id"].as_str().unwrap().len(), 32);
-        let image =
-            |block: &Value| base64::engine::general_purpose::STANDARD.decode(block["data"].as_str().unwrap()).unwrap();
-        Self { head, timeline: texts[1..].concat(), images: blocks[texts.len()..].iter().map(image).collect() }
-    }
-
-    fn code(&self) -> &str {
-        self.head["error_code"].as_str().unwrap_or("none")
-    }
-}
-
-pub struct Server {
-    pub process: Running,
-    address: String,
-}
-
-impl Server {
-    pub fn start(sandbox: &Sandbox) -> Self {
-        let mut process = Running::start(sandbox.command(&["serve"]).env("VIDEO_EVIDENCE_PORT", "0"));
-        let mut line = String::new();
-        BufReader::new(process.0.stderr.as_mut().unwrap()).read_line(&mut line).unwrap();
-        Self { process, address: line.split('/').nth(2).unwrap_or_else(|| panic!("{line}")).to_owned() }
-    }
-
-    fn http(&self, request: &str, headers: &str, body: &str) -> (u16, String) {
-        let mut socket = TcpStream::connect(&self.address).unwrap();
-        let host = if headers.contains("Host:") { String::new() } else { format!("Host: {}\r\n", self.address) };
-        let kinds = "Content-Type: application/json\r\nAccept: application/json, text/event-stream";
-        write!(socket, "{request} HTTP/1.0\r\n{host}{headers}{kinds}\r\nContent-Length: {}\r\n\r\n{body}", body.len())
-            .unwrap();
-        let response = std::io::read_to_string(socket).unwrap();
-        (response[9..12].parse().unwrap(), response.split_once("\r\n\r\n").unwrap().1.to_owned())
-    }
-
-    /// A bare call, for tests that cannot wait for a client to start.
-    pub fn post(&self, tool: &str, arguments: &Value) -> Reply {
-        let call = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": tool, "arguments": arguments}});
-        Reply::new(&serde_json::from_str::<Value>(&self.http("POST /mcp", "", &call.to_string()).1).unwrap()["result"])
-    }
-}
-
-/// The official Python client.
-struct Client(Running);
-
-impl Client {
-    fn new(sandbox: &Sandbox, era: &str, server: Option<&Server>) -> Self {
-        let target = server.map_or(PROGRAM.to_owned(), |server| format!("http://{}/mcp", server.address));
-        Self(Running::start(
-            sandbox
-                .program(tool("python/bin/python"))
-                .arg(project().join("tests/e2e/mcp_client.py"))
-                .args([era, &target]),
-        ))
-    }
-
-    fn raw(&mut self, tool: &str, arguments: Value) -> Value {
-        let process = &mut self.0.0;
-        writeln!(process.stdin.as_mut().unwrap(), "{}", json!([tool, arguments])).unwrap();
-        let mut line = String::new();
-        BufReader::new(process.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
-        serde_json::from_str(&line)
-            .unwrap_or_else(|_| panic!("{}", std::io::read_to_string(process.stderr.take().unwrap()).unwrap()))
-    }
-
-    /// Calls a tool, and waits as its replies say until the job is over.
-    fn call(&mut self, tool: &str, arguments: Value) -> Reply {
-        let reply = Reply::new(&self.raw(tool, arguments));
-        let next = reply.head["next"]["arguments"].clone();
-        if !["queued", "running"].contains(&reply.head["status"].as_str().unwrap()) {
-            return reply;
-        }
-        self.call(GET, next)
-    }
-}
-
 #[test]
-fn a_real_client_gets_what_the_command_line_prints_over_both_transports_in_both_eras() {
-    for (era, over_http) in [("legacy", false), ("auto", false), ("legacy", true), ("auto", true)] {
+fn a_real_client_can_use_every_tool_over_both_transports_in_both_eras() {
+    for (era, over_http) in ERAS.into_iter().flat_map(|era| [(era, false), (era, true)]) {
         let sandbox = Sandbox::with_base();
         sandbox.stdout(&["library", "add", "base.mp4"]);
         let server = over_http.then(|| Server::start(&sandbox));
         let mut client = Client::new(&sandbox, era, server.as_ref());
         let url = if over_http { "base.mp4".into() } else { format!("file://{}", sandbox.path("base.mp4").display()) };
         let started = client.call(START, json!({"url": url}));
-        assert_eq!(started.timeline, sandbox.stdout(&["analyze", "base.mp4", "--out", "out"]));
-        assert!(started.timeline.contains("blue room") && started.images.is_empty());
+        assert_eq!(
+            started.text,
+            sandbox.stdout(&["analyze", started.head["video_id"].as_str().unwrap(), "--out", "out"])
+        );
+        assert!(started.text.contains("blue room") && started.images.is_empty());
 
         let got = client.call(GET, json!({"job_id": started.head["job_id"]}));
-        assert!(got.timeline.starts_with(&started.timeline) && got.timeline.contains("If you cannot see the image"));
+        assert!(got.text.starts_with(&started.text) && got.text.contains("If you cannot see the image"));
         assert_eq!((got.images, &got.head["next"]), (vec![sandbox.read("out/sheet-1.jpg")], &Value::Null));
 
         let again = client.call(START, json!({"url": started.head["video_id"], "question": "Which rooms?"}));
         assert_eq!(again.head["cache_status"], "hit");
         assert!(again.head["relevant"][0].as_str().unwrap().contains("blue room"), "{}", again.head);
+
+        assert_eq!(client.open(&url).head["video_id"], started.head["video_id"]);
+        assert!(
+            client
+                .call("workspace", json!({"action": "list"}))
+                .each("videos", "id")
+                .contains(&started.head["video_id"])
+        );
+        let window =
+            client.call(WINDOW, json!({"job_id": started.head["job_id"], "start_seconds": 0, "end_seconds": 5}));
+        assert!(window.row("blue room").contains(" said ") && window.picture().width() > 640);
+        assert_eq!(client.call("video", json!({"time": 2, "quantity": 1})).picture().dimensions(), (640, 360));
+        assert_eq!(client.call("audio", json!({"view": "level"})).picture().dimensions(), (1024, 1024));
+        assert!(
+            client.call("subtitles", json!({"mode": "stt"})).each("segments", "text")[0]
+                .as_str()
+                .unwrap()
+                .contains("blue room")
+        );
+        assert_eq!(
+            client.call(SEARCH, json!({"query": "Blue Room"})).each("results", "video_id"),
+            [started.head["video_id"].clone()]
+        );
     }
 }
 
 #[test]
 fn the_tools_are_described_as_hosts_need_and_bad_arguments_say_what_is_wrong() {
     let sandbox = Sandbox::with_base();
-    let mut client = Client::new(&sandbox, "auto", None);
-    let tools = client.raw("tools/list", Value::Null)["tools"].as_array().unwrap().clone();
-    assert_eq!(tools.len(), 2);
+    let mut client = sandbox.client();
+    let listed = client.raw("tools/list", Value::Null);
+    let (tools, tokens) = (listed["tools"].as_array().unwrap().clone(), client.tokens(&listed.to_string()));
+    println!("The tools and instructions take {tokens} tokens.");
+    assert!(tokens < 4000);
+    // Hosts cache these, so an argument may be added but never taken away.
+    let signature = |tool: &Value| {
+        let names = tool["inputSchema"]["properties"].as_object().unwrap().keys().map(String::as_str);
+        format!(
+            "{} {}: {}",
+            tool["name"].as_str().unwrap(),
+            tool["inputSchema"]["required"],
+            Vec::from_iter(names).join(" ")
+        )
+    };
+    assert_eq!(
+        Vec::from_iter(tools.iter().map(signature)),
+        [
+            "audio null: video_id time seconds view sound_track",
+            "get_video_analysis null: job_id include_contact_sheets cursor question depth wait_seconds",
+            "get_video_window [\"start_seconds\",\"end_seconds\"]: analysis_id start_seconds end_seconds question include_frames include_transcript cursor wait_seconds",
+            "search_library [\"query\"]: query video_id max_results",
+            "start_video_analysis [\"url\"]: url question depth transcript_languages recognition sound_track max_frames force_refresh wait_seconds",
+            "subtitles null: video_id time seconds mode band language recognition sound_track cursor wait_seconds",
+            "video null: video_id time seconds quantity pick crop quality",
+            "workspace null: action source quality cookies cursor",
+        ]
+    );
     for tool in tools {
         assert!(
             tool["title"].is_string()
@@ -150,20 +100,43 @@ fn the_tools_are_described_as_hosts_need_and_bad_arguments_say_what_is_wrong() {
             "{tool}"
         );
     }
-    for (name, value) in [
-        ("depth", json!("deepest")),
-        ("max_frames", json!(3)),
-        ("max_frames", json!("ten")),
-        ("wait_seconds", json!(-1)),
-        ("colour", json!(1)),
+    assert!(client.call("video", json!({})).head["message"].as_str().unwrap().contains("send the video_id"));
+    client.open("base.mp4");
+    let start = |name: &str, value: Value| (START, json!({"url": "base.mp4", name: value}));
+    let window = |start: f64, end: f64| (WINDOW, json!({"start_seconds": start, "end_seconds": end}));
+    for ((tool, arguments), advice) in [
+        (start("depth", json!("deepest")), "quick, standard, deep"),
+        (start("max_frames", json!(3)), "from 4 to 48"),
+        (start("max_frames", json!("ten")), "max_frames"),
+        (start("wait_seconds", json!(-1)), "from 0 to 40"),
+        (start("colour", json!(1)), "expected one of `url`"),
+        (start("sound_track", json!(2)), "from 1 to 1"),
+        (window(5.0, 5.0), "later than"),
+        (window(12.0, 20.0), "ends at 12 s"),
+        (("workspace", json!({})), "source"),
+        (("workspace", json!({"action": "delete"})), "open, list"),
+        (("video", json!({"time": 1e300})), "earlier time"),
+        (("video", json!({"seconds": 0})), "seconds must be"),
+        (("video", json!({"crop": "100x100"})), "WIDTHxHEIGHT+X+Y"),
+        (("video", json!({"crop": "100x100+600+0"})), "640x360+0+0"),
+        (("video", json!({"quality": "best"})), "low, medium, high, max"),
+        (("audio", json!({"view": "pitch"})), "spectrogram"),
+        (("audio", json!({"time": 12})), "earlier time"),
+        (("subtitles", json!({"band": "0.9,0.1"})), "0.8,1"),
+        (("subtitles", json!({"mode": "stt", "language": "English"})), "such as en"),
+        (("subtitles", json!({"cursor": "next"})), "next_cursor"),
+        ((SEARCH, json!({"query": "?!"})), "at least one word"),
+        ((SEARCH, json!({"query": "a ".repeat(300)})), "at most 500"),
+        ((SEARCH, json!({"query": "a", "max_results": 0})), "from 1 to 50"),
     ] {
-        let reply = client.call(START, json!({"url": "base.mp4", name: value}));
+        let reply = client.call(tool, arguments);
         assert!(
-            reply.code() == "invalid_argument" && reply.head["message"].as_str().unwrap().contains(name),
+            reply.code() == "invalid_argument" && reply.head["message"].as_str().unwrap().contains(advice),
             "{}",
             reply.head
         );
     }
+    assert_eq!(client.call(GET, json!({})).head["next"]["tool"], START);
     assert_eq!(client.call(GET, json!({"job_id": "0123456789abcdef"})).code(), "not_found");
     assert_eq!(client.call(START, json!({"url": "missing.mp4"})).code(), "not_found");
 
@@ -172,7 +145,7 @@ fn the_tools_are_described_as_hosts_need_and_bad_arguments_say_what_is_wrong() {
         assert_eq!(
             client
                 .call(GET, json!({"video_id": id}))
-                .timeline
+                .text
                 .lines()
                 .find(|line| line.starts_with("Contact"))
                 .unwrap()
@@ -202,16 +175,15 @@ fn a_long_timeline_comes_in_pages_that_together_hold_every_line_once() {
         })
     };
     sandbox.scene("color=white:s=1280x720:r=5", 21.0, &Vec::from_iter((0..21).flat_map(rows)), "");
-    let mut client = Client::new(&sandbox, "auto", None);
-    let mut pages = vec![client.call(START, json!({"url": "scene.mp4"}))];
-    while let Some(last) = pages.last().filter(|last| last.head["next_cursor"].is_string()) {
-        pages.push(client.call(GET, last.head["next"]["arguments"].clone()));
-    }
+    let mut client = sandbox.client();
+    let pages = client.pages(START, json!({"url": "scene.mp4"}));
     let entries =
-        |text: &str| Vec::from_iter(text.lines().filter(|line| line.contains("warehouse")).map(str::to_owned));
-    let paged: Vec<String> = pages.iter().flat_map(|page| entries(&page.timeline)).collect();
+        |text: &str| Vec::from_iter(text.lines().filter_map(|line| Some(line.split_once("Entry")?.1.to_owned())));
+    let paged: Vec<String> = pages.iter().flat_map(|page| entries(&page.text)).collect();
     assert_eq!((pages.len(), paged.len()), (2, 21 * 12));
     assert_eq!(paged, entries(&sandbox.stdout(&["analyze", "scene.mp4"])));
+    let windows = client.pages(WINDOW, json!({"start_seconds": 0, "end_seconds": 21}));
+    assert_eq!((windows.len(), Vec::from_iter(windows.iter().flat_map(|page| entries(&page.text)))), (2, paged));
 }
 
 #[test]
@@ -288,4 +260,35 @@ fn the_server_reports_its_health_and_refuses_other_sites() {
     }
     let port = server.address.rsplit(':').next().unwrap();
     assert_eq!(failure_code(sandbox.command(&["serve"]).env("VIDEO_EVIDENCE_PORT", port)), "invalid_setting");
+}
+
+#[test]
+fn a_caller_gets_what_is_ready_by_its_deadline_and_hears_of_progress_while_it_waits() {
+    for (era, over_http) in [(ERAS[0], true), (ERAS[1], true), (ERAS[1], false)] {
+        let sandbox = Sandbox::with_base();
+        sandbox.ffmpeg("-stream_loop 14 -i base.mp4 -c copy long.mp4");
+        sandbox.stdout(&["library", "add", "long.mp4"]);
+        let server = over_http.then(|| Server::start(&sandbox));
+        let mut client = Client::new(&sandbox, era, server.as_ref());
+        let early = client.once(START, json!({"url": "long.mp4", "wait_seconds": 0}));
+        assert!(early.head["status"] != "completed" && early.row("Covered").contains("not done yet"), "{}", early.head);
+        let waited = client.once(GET, json!({"wait_seconds": 40, "include_contact_sheets": false}));
+        assert!(!waited.progress.is_empty() && waited.progress.is_sorted_by(|a, b| a < b), "{:?}", waited.progress);
+    }
+}
+
+#[test]
+fn each_way_in_has_its_own_last_video() {
+    let sandbox = Sandbox::new();
+    for (name, seconds) in [("a.mp4", 1), ("b.mp4", 2)] {
+        sandbox.ffmpeg(&format!("-f lavfi -i color=s=64x64:d={seconds} {X264} {name}"));
+    }
+    let (server, mut first, mut second) = (Server::start(&sandbox), sandbox.client(), sandbox.client());
+    first.open("a.mp4");
+    second.open("b.mp4");
+    assert_eq!(
+        [&mut first, &mut second].map(|client| client.call("video", json!({})).head["title"].clone()),
+        ["a", "b"]
+    );
+    assert_eq!(server.post("video", &json!({})).code(), "invalid_argument");
 }

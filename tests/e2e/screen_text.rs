@@ -320,3 +320,19 @@ fn huge_letters_are_read_too() {
         assert_exactly(&Sandbox::new().watch(DARK_PAGE, 2.0, &card), &card);
     }
 }
+
+#[test]
+fn a_cue_that_comes_and_goes_within_a_dissolve_is_kept() {
+    let sandbox = Sandbox::new();
+    let cues = [
+        text(0.4, 1.4, "Before it begins", SUBTITLE),
+        text(2.8, 3.8, "In the middle", SUBTITLE),
+        text(5.6, 6.6, "After it ends", SUBTITLE),
+    ];
+    sandbox.script(&cues);
+    let grounds = "-f lavfi -i smptebars=s=640x360:d=5 -f lavfi -i yuvtestsrc=s=640x360:d=5";
+    sandbox.ffmpeg(&format!("{grounds} -filter_complex [0]format=yuv420p[a];[1]format=yuv420p[b];[a][b]xfade=duration=2.8:offset=2,ass=text.ass {X264} scene.mp4"));
+    let record = sandbox.analyze("scene.mp4");
+    assert_exactly(&record, &cues);
+    assert_eq!((record.shots.len(), texts(&record, Kind::Subtitle).len()), (2, 3));
+}

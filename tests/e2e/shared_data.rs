@@ -40,7 +40,8 @@ fn every_format_opens_with_its_displayed_size_and_true_length() {
             if row["streams"].contains("subtitle") { 0.25 } else { 0.15 },
         );
         assert!(
-            warnings(&record).iter().all(|code| *code == "several_sound_tracks"),
+            warnings(&record).iter().all(|code| *code == "several_sound_tracks"
+                || (code.starts_with("captions_") && row["streams"].contains("subtitle"))),
             "{}: {:?}",
             row["file"],
             record.warnings

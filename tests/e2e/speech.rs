@@ -41,7 +41,7 @@ fn twenty_sentences_around_a_long_noise_are_each_heard_once_by_either_engine() {
         let said = said(&record);
         assert_eq!(said.matches("talk about").count(), 20, "{said}");
         assert!(things.iter().filter(|thing| said.matches(*thing).count() == 1).count() >= 18, "{said}");
-        assert!(record.speech.iter().all(|line| line.engine == engine && line.span().length().as_ms() <= 15_000));
+        assert!(record.speech.iter().all(|line| line.engine == Some(engine) && line.span().length().as_ms() <= 15_000));
     }
 }
 
@@ -132,7 +132,7 @@ fn each_language_goes_to_its_own_engine_even_within_one_video() {
     sandbox.say_in("es", "es.wav", SPANISH);
     sandbox.ffmpeg("-i en.wav -i es.wav -i en.wav -filter_complex [0]apad=pad_dur=1[a];[1]aresample=16000,apad=pad_dur=1[b];[a][b][2]concat=n=3:v=0:a=1 both.wav");
     let record = sandbox.analyze("both.wav");
-    let mut heard: Vec<_> = record.speech.iter().map(|line| (line.language.as_str(), line.engine)).collect();
+    let mut heard: Vec<_> = record.speech.iter().map(|line| (line.language.as_str(), line.engine.unwrap())).collect();
     heard.dedup();
     let english = ("en", SpeechEngine::MoonshineBase);
     assert_eq!(heard, [english, ("es", SpeechEngine::WhisperBase), english], "{}", sandbox.timeline());

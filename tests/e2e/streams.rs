@@ -99,7 +99,7 @@ fn a_caption_that_outlasts_the_picture_does_not_make_the_file_look_truncated() {
     sandbox.ffmpeg(&format!("-i base.mp4 -i long.srt {X264} -g 25 captioned.mkv"));
     let record = sandbox.analyze("captioned.mkv");
     assert_near(record.duration, 12.0, 0.1);
-    assert_eq!(record.warnings, []);
+    assert_eq!(warnings(&record), ["captions_refused"]);
 }
 
 #[test]

@@ -1,8 +1,10 @@
 //! `video-evidence`: the command line, and the wiring between the interfaces and the engine.
 
 mod analyze;
+mod export;
 mod model_commands;
 mod progress;
+mod search;
 
 use std::io::{self, Write};
 use std::net::Ipv4Addr;
@@ -25,6 +27,10 @@ struct Arguments {
 enum Command {
     /// Print a video's timeline: what was said, what was shown, and when
     Analyze(analyze::Arguments),
+    /// Find words or a quotation in the speech and screen text of analysed videos
+    Search(search::Arguments),
+    /// Write a video's evidence as Markdown, SRT, VTT, JSON or a folder
+    Export(export::Arguments),
     /// Serve MCP over HTTP on this machine (the default)
     Serve,
     /// Serve MCP on standard input and output
@@ -53,7 +59,10 @@ enum ModelsCommand {
 
 fn main() -> ExitCode {
     let command = Arguments::parse().command.unwrap_or(Command::Serve);
-    let as_json = matches!(&command, Command::Analyze(arguments) if arguments.json);
+    let as_json = matches!(
+        &command,
+        Command::Analyze(analyze::Arguments { json: true, .. }) | Command::Search(search::Arguments { json: true, .. })
+    );
     run(command).unwrap_or_else(|fault| {
         eprintln!("video-evidence: {fault}");
         if as_json {
@@ -68,6 +77,8 @@ fn run(command: Command) -> Result<ExitCode, Fault> {
     let settings = Settings::load()?;
     match command {
         Command::Analyze(arguments) => return analyze::run(&Client::new(settings)?, &arguments),
+        Command::Export(arguments) => return export::run(&Client::new(settings)?, &arguments),
+        Command::Search(arguments) => search::run(&Client::new(settings)?, &arguments)?,
         Command::Serve => serve(settings)?,
         Command::Stdio => block_on(mcp::serve_stdio(Arc::new(Client::new(settings)?)))?,
         Command::Library(LibraryCommand::Add { path }) => {

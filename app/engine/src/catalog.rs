@@ -9,11 +9,13 @@ use std::path::Path;
 
 use evidence::matching::one_line;
 use evidence::{Code, Probe, VideoId};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use store::{Store, Table};
 
 use crate::library::{self, unreadable};
-use crate::{Result, Settings};
+use crate::sidecars::{self, Sidecar};
+use crate::{Result, Settings, VideoInfo};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Video {
@@ -21,6 +23,20 @@ pub struct Video {
     pub title: String,
     pub probe: Probe,
     path: OsString,
+    /// The key of the caption files that lay beside it when it was last opened. None if they were never looked for.
+    #[serde(default)]
+    pub caption_files: Option<String>,
+}
+
+impl Video {
+    pub fn path(&self) -> &Path {
+        Path::new(&self.path)
+    }
+
+    pub fn info(&self) -> VideoInfo {
+        let link = url::Url::from_file_path(self.path()).map(String::from).unwrap_or_default() + "#t=";
+        VideoInfo { id: self.id.clone(), title: self.title.clone(), link, probe: self.probe.clone() }
+    }
 }
 
 /// A video with its file in hand.
@@ -74,7 +90,7 @@ pub fn content_id(file: &File) -> io::Result<VideoId> {
 }
 
 pub fn video(store: &Store, id: &VideoId) -> Result<Video> {
-    let unknown = || Code::NotFound.because("No video has this id; start an analysis to get one.");
+    let unknown = || Code::NotFound.because("No video has this id; open or analyse the video to get one.");
     store.get(Table::Videos, &id.0)?.ok_or_else(unknown)
 }
 
@@ -85,8 +101,11 @@ fn remembered(store: &Store, path: &Path, stamp: Stamp) -> Result<Option<VideoId
 }
 
 /// Enters a file in the catalogue, unless it is not a video.
-pub fn admit(store: &Store, path: &Path, file: File) -> Result<OpenVideo> {
+pub fn admit(store: &Store, path: &Path, file: File, sidecars: &[Sidecar]) -> Result<OpenVideo> {
+    static READING: [Mutex<()>; 61] = [const { Mutex::new(()) }; _];
     let stamp = Stamp::of(&file).map_err(|error| unreadable(path, error))?;
+    // A caller who asks again while a large file is being read waits for that reading, and does not start another.
+    let _reading = READING[stamp.inode as usize % READING.len()].lock();
     let (id, probe) = match remembered(store, path, stamp)? {
         Some(id) => video(store, &id).map(|video| (id, video.probe))?,
         None => {
@@ -95,13 +114,18 @@ pub fn admit(store: &Store, path: &Path, file: File) -> Result<OpenVideo> {
             (content_id(&file).map_err(|error| unreadable(path, error))?, probe)
         }
     };
-    let title =
-        probe.title.clone().unwrap_or_else(|| one_line(&path.file_stem().unwrap_or_default().to_string_lossy()));
-    let open = OpenVideo { video: Video { id: id.clone(), title, probe, path: path.into() }, file, stamp };
+    let title = probe.title.clone().unwrap_or_else(|| title_of(path));
+    let caption_files = Some(sidecars::keep(store, &id, sidecars)?);
+    let open =
+        OpenVideo { video: Video { id: id.clone(), title, probe, path: path.into(), caption_files }, file, stamp };
     open.check_unchanged()?;
     store.put(Table::Videos, &id.0, &open.video)?;
     store.put(Table::Files, path.as_os_str().as_bytes(), &KnownFile { stamp, video: id })?;
     Ok(open)
+}
+
+pub fn title_of(path: &Path) -> String {
+    one_line(&path.file_stem().unwrap_or_default().to_string_lossy())
 }
 
 /// Opens a video where it was last found, and only if the content there is still the same.
@@ -124,8 +148,8 @@ pub fn resolve(store: &Store, settings: &Settings, name: &Path) -> Result<(Video
     if let Some(video) = store.get(Table::Videos, key)? {
         return Ok((video, None));
     }
-    if let Some((path, file)) = library::find(settings, name)? {
-        return admit(store, &path, file).map(|open| (open.video.clone(), Some(open)));
+    if let Some((path, file, sidecars)) = library::find(settings, name)? {
+        return admit(store, &path, file, &sidecars).map(|open| (open.video.clone(), Some(open)));
     }
     // The same answer whether or not such a file exists.
     let outside = || {

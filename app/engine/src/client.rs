@@ -12,7 +12,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use evidence::{Code, Depth, Fault, Options, VideoId};
+use evidence::acoustics::View;
+use evidence::{Code, Depth, Fault, Options, Span, VideoId};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use store::Store;
@@ -20,10 +21,13 @@ use wire::Channel;
 
 use crate::api::{Request, Source};
 use crate::engine::Engine;
-use crate::{Analysis, Caller, JobId, Progress, Result, Settings, Started, library};
+use crate::{
+    Analysis, Caller, Charted, Excerpt, Found, FramesAsked, Hearing, JobId, Listing, Opened, Part, Pictured, Progress,
+    Result, Settings, Started, VideoInfo, catalog, library, sidecars,
+};
 
 /// Both ends of the socket must agree on the messages.
-const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/1");
+const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/2");
 /// Another process may hold the database and not be listening yet.
 const MOST_TRIES: u32 = 400;
 const BETWEEN_TRIES: Duration = Duration::from_millis(25);
@@ -45,33 +49,53 @@ impl Client {
     /// `source` is a path, a `file:` URL, a name in the library or a video id.
     pub fn start(&self, caller: Caller, source: &OsStr, options: Options, refresh: bool) -> Result<Started> {
         let options = Options { speech_engine: self.settings.speech_engine, ..options };
-        let start =
-            |source: Source, file| self.call(&Request::Start { source, options: options.clone(), refresh }, file);
-        let named = || start(Source::Named(path_of(source)?.into()), None);
-        if caller == Caller::Remote {
-            return named();
-        }
-        // A file's name may look like a link.
-        let path = if Path::new(source).exists() { source.into() } else { path_of(source)? };
-        match library::open(&path) {
-            Ok(file) => start(Source::Opened(absolute(&path)?), Some(&file)),
-            Err(missing) if missing.code == Code::NotFound && path.is_relative() => {
-                named().map_err(|fault| if fault.code == Code::NotInLibrary { missing } else { fault })
-            }
-            Err(fault) => Err(fault),
-        }
+        self.call_about(caller, source, |source| Request::Start { source, options: options.clone(), refresh })
+    }
+
+    /// Gives a video its id without analysing it.
+    pub fn open(&self, caller: Caller, source: &OsStr) -> Result<Opened> {
+        self.call_about(caller, source, Request::Open)
+    }
+
+    pub fn describe(&self, video: VideoId) -> Result<VideoInfo> {
+        self.call(&Request::Describe(video), None)
     }
 
     pub fn find(&self, video: VideoId, depth: Option<Depth>) -> Result<JobId> {
         self.call(&Request::Find { video, depth }, None)
     }
 
-    pub fn wait(&self, job: &JobId, at_most: Duration) -> Result<Progress> {
-        self.call(&Request::Wait { job: job.clone(), at_most }, None)
+    /// The job to wait for with this part. The work is done once it is waited for.
+    pub fn start_part(&self, video: VideoId, part: Part, hearing: Hearing) -> Result<JobId> {
+        self.call(&Request::StartPart { video, part, hearing, speech_engine: self.settings.speech_engine }, None)
+    }
+
+    pub fn wait(&self, job: &JobId, part: Option<Part>, at_most: Duration) -> Result<Progress> {
+        self.call(&Request::Wait { job: job.clone(), part, at_most }, None)
     }
 
     pub fn read(&self, job: &JobId) -> Result<Analysis> {
         self.call(&Request::Read(job.clone()), None)
+    }
+
+    pub fn read_part(&self, job: &JobId, part: Part) -> Result<Excerpt> {
+        self.call(&Request::ReadPart(job.clone(), part), None)
+    }
+
+    pub fn frames(&self, asked: FramesAsked) -> Result<Pictured> {
+        self.call(&Request::Frames(asked), None)
+    }
+
+    pub fn chart(&self, video: VideoId, span: Span, track: Option<usize>, view: View) -> Result<Charted> {
+        self.call(&Request::Chart { video, span, track, view }, None)
+    }
+
+    pub fn search(&self, query: &str, video: Option<VideoId>, count: usize) -> Result<Found> {
+        self.call(&Request::Search { query: query.to_owned(), video, count }, None)
+    }
+
+    pub fn list(&self) -> Result<Listing> {
+        self.call(&Request::List, None)
     }
 
     /// Copies a file into the library, or adds a folder to it. Returns the name that it goes by there.
@@ -79,7 +103,9 @@ impl Client {
         if path.is_dir() {
             return self.call(&Request::AddFolder(absolute(path)?), None);
         }
-        self.call(&Request::AddFile { name: path.into() }, Some(&library::open(path)?))
+        let file = library::open(path)?;
+        let sidecars = sidecars::beside(Path::new(&absolute(path)?), |_| true);
+        self.call(&Request::AddFile { name: path.into(), sidecars }, Some(&file))
     }
 
     /// For a server: runs the engine here as soon as no other process does, and carries on with unfinished jobs.
@@ -105,6 +131,32 @@ impl Client {
 
     fn socket(&self) -> PathBuf {
         format!("/proc/self/fd/{}/engine.sock", self.folder.as_raw_fd()).into()
+    }
+
+    /// The owner opens the file and its caption files with their own rights. Anyone else can only name one.
+    fn call_about<T: DeserializeOwned>(
+        &self,
+        caller: Caller,
+        source: &OsStr,
+        request: impl Fn(Source) -> Request,
+    ) -> Result<T> {
+        let named = || self.call(&request(Source::Named(path_of(source)?.into())), None);
+        if caller == Caller::Remote {
+            return named();
+        }
+        // A file's name may look like a link.
+        let path = if Path::new(source).exists() { source.into() } else { path_of(source)? };
+        match library::open(&path) {
+            Ok(file) => {
+                let path = absolute(&path)?;
+                let sidecars = sidecars::beside(Path::new(&path), |_| true);
+                self.call(&request(Source::Opened(path, sidecars)), Some(&file))
+            }
+            Err(missing) if missing.code == Code::NotFound && path.is_relative() => {
+                named().map_err(|fault| if fault.code == Code::NotInLibrary { missing } else { fault })
+            }
+            Err(fault) => Err(fault),
+        }
     }
 
     fn call<T: DeserializeOwned>(&self, request: &Request, file: Option<&File>) -> Result<T> {
@@ -182,9 +234,19 @@ fn answer(engine: &Engine, message: &[u8], file: Option<File>) -> io::Result<Vec
     match wire::decode::<(String, Request)>(message)?.1 {
         Request::Start { source, options, refresh } => wire::encode(&engine.start_job(source, file, options, refresh)),
         Request::Find { video, depth } => wire::encode(&engine.find(&video, depth)),
-        Request::Wait { job, at_most } => wire::encode(&engine.wait(&job, at_most)),
+        Request::Open(source) => wire::encode(&engine.open(source, file)),
+        Request::Describe(video) => wire::encode(&catalog::video(&engine.store, &video).map(|video| video.info())),
+        Request::StartPart { video, part, hearing, speech_engine } => {
+            wire::encode(&engine.start_part(&video, part, hearing, speech_engine))
+        }
+        Request::Wait { job, part, at_most } => wire::encode(&engine.wait(&job, part, at_most)),
         Request::Read(job) => wire::encode(&engine.read(&job)),
-        Request::AddFile { name } => wire::encode(&engine.add_file(&name, file)),
+        Request::ReadPart(job, part) => wire::encode(&engine.read_part(&job, part)),
+        Request::Frames(asked) => wire::encode(&engine.frames(asked)),
+        Request::Chart { video, span, track, view } => wire::encode(&engine.chart(&video, span, track, view)),
+        Request::Search { query, video, count } => wire::encode(&engine.search(&query, video.as_ref(), count)),
+        Request::List => wire::encode(&engine.list()),
+        Request::AddFile { name, sidecars } => wire::encode(&engine.add_file(&name, file, &sidecars)),
         Request::AddFolder(folder) => wire::encode(&engine.add_folder(Path::new(&folder))),
     }
 }

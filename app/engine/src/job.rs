@@ -1,9 +1,12 @@
 //! A job as it is stored: what was asked, the recipes that its results are kept under, and what is left to do.
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 
-use evidence::record::{Findings, Frames, Tiles};
-use evidence::{Fault, Probe, Tile};
+use evidence::captions::Captioned;
+use evidence::findings::{Findings, Frames, Tiles};
+use evidence::speech::SEAM_REACH;
+use evidence::{Depth, Fault, Probe, Recognition, Record, Span, Tile, Time};
 use models::Model;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -13,11 +16,12 @@ use wire::TextModels;
 
 use crate::catalog::Video;
 use crate::schedule::Task;
-use crate::{Analysis, JobId, Result};
+use crate::{JobId, Part, Result};
 
 /// Raise a stage's version when its results or their layout change. Its tiles are then made again, and the other
 /// stages keep theirs.
 const SPEECH_VERSION: u32 = 1;
+const CAPTIONS_VERSION: u32 = 1;
 const PICTURE_VERSION: u32 = 1;
 const SHEET_VERSION: u32 = 1;
 
@@ -29,11 +33,20 @@ pub const SHEET_PARTS: usize = 4;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stage {
     Language,
+    Captions,
     Speech,
     Picture,
+    /// The quick pass over the picture.
+    Subtitles,
     /// A sheet of key frames, to show until the real one is made.
     Preview,
     Sheet,
+}
+
+impl Stage {
+    pub fn watching(part: Option<Part>) -> Self {
+        if part.is_some_and(Part::is_quick) { Self::Subtitles } else { Self::Picture }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,6 +54,8 @@ pub enum Outcome {
     Unfinished,
     Finished,
     Failed(Fault),
+    /// Nobody has asked for the whole of it.
+    OnlyParts,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -49,6 +64,9 @@ pub struct Job {
     /// Fixed when the job starts, so that a model which arrives later does not discard its work.
     pub text_models: TextModels,
     pub outcome: Outcome,
+    /// As the video had it when the job was last asked for.
+    #[serde(default)]
+    pub caption_files: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -79,44 +97,103 @@ impl Job {
         let options = &self.id.options;
         let looks = options.depth.look_interval().map_or(0, |interval| interval.as_ms());
         let picture = format!("picture/{PICTURE_VERSION}/{looks}/{:?}", self.text_models);
+        let track = options.sound_track.map(|number| format!("/track {number}")).unwrap_or_default();
+        let forced = if options.recognition == Recognition::AllSound { "/all sound" } else { "" };
+        let speech =
+            format!("speech/{SPEECH_VERSION}/{:?}/{:?}{track}{forced}", options.language, options.speech_engine);
         match stage {
-            Stage::Language => format!("language/{SPEECH_VERSION}"),
-            Stage::Speech => format!("speech/{SPEECH_VERSION}/{:?}/{:?}", options.language, options.speech_engine),
+            Stage::Language => format!("language/{SPEECH_VERSION}{track}"),
+            Stage::Captions => format!("captions/{CAPTIONS_VERSION}/{:?}/{speech}", self.caption_files),
+            Stage::Speech => speech,
             Stage::Picture => picture,
+            Stage::Subtitles => format!("subtitles/{PICTURE_VERSION}/{:?}", self.text_models),
             Stage::Preview => format!("preview/{SHEET_VERSION}/{}", options.frames),
             Stage::Sheet => format!("sheet/{SHEET_VERSION}/{}/{picture}", options.frames),
         }
     }
 
-    pub fn tiles<T: DeserializeOwned>(&self, store: &Store, stage: Stage) -> Result<Tiles<T>> {
-        Ok(store.tiles(&self.id.video, &self.recipe(stage))?)
+    pub fn tiles_in<T: DeserializeOwned>(
+        &self,
+        store: &Store,
+        stage: Stage,
+        numbers: RangeInclusive<u32>,
+    ) -> Result<Tiles<T>> {
+        Ok(store.tiles(&self.id.video, &self.recipe(stage), numbers)?)
     }
 
-    /// The result of a stage that has only one for the whole video.
-    pub fn single<T: DeserializeOwned>(&self, store: &Store, stage: Stage) -> Result<Option<Result<T>>> {
-        Ok(self.tiles(store, stage)?.into_values().next())
+    /// A stage that has one result for the whole video keeps it as its first tile.
+    pub fn tile<T: DeserializeOwned>(&self, store: &Store, stage: Stage, tile: Tile) -> Result<Option<Result<T>>> {
+        Ok(store.tile(&self.id.video, &self.recipe(stage), tile)?)
     }
 
-    pub fn models(&self, probe: &Probe) -> Vec<Model> {
+    /// The deepest analysis recognises the speech whatever captions there are, if there is any sound to recognise.
+    fn reads_captions(&self, probe: &Probe) -> bool {
+        let options = &self.id.options;
+        self.caption_files.is_some()
+            && options.recognition == Recognition::Auto
+            && (options.depth != Depth::Deep || probe.sound.present().is_none())
+    }
+
+    pub fn captioned(&self, store: &Store, probe: &Probe) -> Result<Option<Result<Captioned>>> {
+        if self.reads_captions(probe) { self.tile(store, Stage::Captions, Tile(0)) } else { Ok(None) }
+    }
+
+    /// Those that matching captions do not stand in for.
+    pub fn tiles_to_hear(&self, store: &Store, probe: &Probe) -> Result<BTreeSet<Tile>> {
+        Ok(self.captioned(store, probe)?.and_then(Result::ok).unwrap_or_default().tiles_to_hear(probe.duration))
+    }
+
+    pub fn models(&self, probe: &Probe, part: Option<Part>) -> Vec<Model> {
         let speech = [Model::SileroVad, Model::WhisperBase, Model::MoonshineBase];
         let tiny = [Model::OcrTinyDetector, Model::OcrTinyRecogniser]
             .into_iter()
             .filter(|_| self.text_models == TextModels::TinyFirst);
-        let speech = speech.into_iter().filter(|_| probe.sound.present().is_some());
-        let text = tiny.chain([Model::OcrSmall]).filter(|_| probe.picture.present().is_some());
+        let speech =
+            speech.into_iter().filter(|_| probe.sound.present().is_some() && part.is_none_or(|part| part.speech));
+        let text = tiny
+            .chain([Model::OcrSmall])
+            .filter(|_| probe.picture.present().is_some() && part.is_none_or(|part| part.picture));
         [Model::OnnxRuntime].into_iter().chain(speech).chain(text).collect()
     }
 
-    /// Forgets the tiles that failed, or all of them, so that they are made again.
-    pub fn forget(&self, store: &Store, only_failed: bool) -> Result<()> {
-        Ok(store.remove_tiles(&self.id.video, &self.doomed(store, only_failed)?)?)
+    /// The stages of the job or its part, each with the numbers of its tiles.
+    fn stages(&self, probe: &Probe, part: Option<Part>) -> Vec<(Stage, RangeInclusive<u32>)> {
+        let (span, speech, picture) =
+            part.map_or((probe.span(), true, true), |part| (part.span, part.speech, part.picture));
+        let (hears, sees) = (speech && probe.sound.present().is_some(), picture && probe.picture.present().is_some());
+        let watches = sees && self.id.options.depth.look_interval().is_some();
+        let around = |reach: Time| Tile::range(span.padded(reach), probe.duration);
+        let stages = [
+            (hears && self.id.options.language.is_none(), Stage::Language, 0..=0),
+            (speech && self.reads_captions(probe), Stage::Captions, 0..=0),
+            (hears, Stage::Speech, around(SEAM_REACH)),
+            (watches, Stage::watching(part), around(Time::ZERO)),
+            (
+                watches && part.is_none() && Tile::count(probe.duration) >= FEWEST_TILES_FOR_PREVIEW,
+                Stage::Preview,
+                0..=0,
+            ),
+            (sees && part.is_none(), Stage::Sheet, 0..=0),
+        ];
+        stages.into_iter().filter(|(applies, ..)| *applies).map(|(_, stage, numbers)| (stage, numbers)).collect()
     }
 
-    fn doomed(&self, store: &Store, only_failed: bool) -> Result<Vec<(String, Tile)>> {
+    /// Forgets the tiles that failed, or all of them, so that they are made again.
+    pub fn forget(&self, store: &Store, probe: &Probe, part: Option<Part>, only_failed: bool) -> Result<()> {
+        Ok(store.remove_tiles(&self.id.video, &self.doomed(store, probe, part, only_failed)?)?)
+    }
+
+    fn doomed(
+        &self,
+        store: &Store,
+        probe: &Probe,
+        part: Option<Part>,
+        only_failed: bool,
+    ) -> Result<Vec<(String, Tile)>> {
         let mut doomed = Vec::new();
         let mut picture_changes = false;
-        for stage in [Stage::Language, Stage::Speech, Stage::Picture, Stage::Preview, Stage::Sheet] {
-            for (tile, result) in self.tiles::<()>(store, stage)? {
+        for (stage, numbers) in self.stages(probe, part) {
+            for (tile, result) in self.tiles_in::<()>(store, stage, numbers)? {
                 if !only_failed || result.is_err() || (stage == Stage::Sheet && picture_changes) {
                     picture_changes |= stage == Stage::Picture;
                     doomed.push((self.recipe(stage), tile));
@@ -126,31 +203,31 @@ impl Job {
         Ok(doomed)
     }
 
-    /// How many of the job's tasks make a result, and the tasks that are left.
-    pub fn tasks(&self, store: &Store, probe: &Probe) -> Result<(usize, BTreeSet<Task>)> {
+    /// How many of the tasks of the job or its part make a result, and the tasks that are left.
+    pub fn tasks(&self, store: &Store, probe: &Probe, part: Option<Part>) -> Result<(usize, BTreeSet<Task>)> {
         let (mut total, mut left) = (0, BTreeSet::new());
-        let mut add = |stage: Stage, tasks: Vec<(Tile, Task)>| -> Result<()> {
-            let stored = self.tiles::<()>(store, stage)?;
-            total += tasks.len();
-            left.extend(tasks.into_iter().filter(|(tile, _)| !stored.contains_key(tile)).map(|(_, task)| task));
-            Ok(())
-        };
-        let each_tile = |task: fn(Tile) -> Task| Tile::all(probe.duration).map(|tile| (tile, task(tile))).collect();
-        if probe.sound.present().is_some() {
-            if self.id.options.language.is_none() {
-                add(Stage::Language, vec![(Tile(0), Task::Survey)])?;
+        let to_hear = self.tiles_to_hear(store, probe)?;
+        for (stage, numbers) in self.stages(probe, part) {
+            let mut stored = self.tiles_in::<()>(store, stage, numbers.clone())?;
+            if stage == Stage::Subtitles {
+                stored.extend(
+                    self.tiles_in(store, Stage::Picture, numbers.clone())?
+                        .into_iter()
+                        .filter(|(_, watched)| watched.is_ok()),
+                );
             }
-            add(Stage::Speech, each_tile(Task::Hear))?;
-        }
-        if probe.picture.present().is_some() {
-            add(
-                Stage::Sheet,
-                (0..SHEET_PARTS).map(Task::Frames).chain([Task::Compose]).map(|task| (Tile(0), task)).collect(),
-            )?;
-            if self.id.options.depth.look_interval().is_some() {
-                add(Stage::Picture, each_tile(Task::Watch))?;
-                if Tile::count(probe.duration) >= FEWEST_TILES_FOR_PREVIEW {
-                    add(Stage::Preview, vec![(Tile(0), Task::Preview)])?;
+            for tile in numbers.map(Tile) {
+                let tasks = match stage {
+                    Stage::Language => vec![Task::Survey],
+                    Stage::Captions => vec![Task::Captions],
+                    Stage::Speech => vec![Task::Hear(tile)],
+                    Stage::Picture | Stage::Subtitles => vec![Task::Watch(tile)],
+                    Stage::Preview => vec![Task::Preview],
+                    Stage::Sheet => (0..SHEET_PARTS).map(Task::Frames).chain([Task::Compose]).collect(),
+                };
+                total += tasks.len();
+                if !stored.contains_key(&tile) && (stage != Stage::Speech || to_hear.contains(&tile)) {
+                    left.extend(tasks);
                 }
             }
         }
@@ -165,7 +242,7 @@ impl Job {
 
     /// Whether every task is done, and none failed.
     pub fn is_whole(&self, store: &Store, probe: &Probe) -> Result<bool> {
-        Ok(self.doomed(store, true)?.is_empty() && self.tasks(store, probe)?.1.is_empty())
+        Ok(self.doomed(store, probe, None, true)?.is_empty() && self.tasks(store, probe, None)?.1.is_empty())
     }
 
     /// A job fails as a whole only if nothing at all could be made of the video.
@@ -174,7 +251,7 @@ impl Job {
         for stage in
             [Stage::Speech, if self.id.options.depth.look_interval().is_some() { Stage::Picture } else { Stage::Sheet }]
         {
-            for result in self.tiles::<()>(store, stage)?.into_values() {
+            for result in self.tiles_in::<()>(store, stage, 0..=u32::MAX)?.into_values() {
                 let Err(fault) = result else { return Ok(None) };
                 failure.get_or_insert(fault);
             }
@@ -182,24 +259,50 @@ impl Job {
         Ok(failure)
     }
 
-    pub fn findings<'a>(&self, store: &Store, probe: &'a Probe) -> Result<Findings<'a>> {
+    /// Only what the pass over the picture found, in the tiles of a span.
+    pub fn findings<'a>(&'a self, store: &Store, probe: &'a Probe, span: Span) -> Result<Findings<'a>> {
         let text_reader = match self.text_models {
             TextModels::TinyFirst => "PP-OCRv6 tiny and small",
             TextModels::SmallOnly => "PP-OCRv6 small",
         };
-        let seen = self.tiles(store, Stage::Picture)?;
-        Ok(Findings { probe, depth: self.id.options.depth, heard: Tiles::new(), seen, frames: None, text_reader })
+        let seen = self.tiles_in(store, Stage::Picture, Tile::range(span, probe.duration))?;
+        Ok(Findings {
+            probe,
+            options: &self.id.options,
+            heard: Tiles::new(),
+            captioned: None,
+            seen,
+            frames: None,
+            text_reader,
+            is_quick: false,
+        })
     }
 
-    pub fn analysis(&self, store: &Store, video: Video) -> Result<Analysis> {
-        let mut sheets = self.single::<Sheets>(store, Stage::Sheet)?;
-        if sheets.is_none() && self.id.options.depth.look_interval().is_some() {
-            sheets = self.single(store, Stage::Preview)?.filter(Result::is_ok);
+    /// The real sheets, or the preview until they are made.
+    pub fn sheets(&self, store: &Store) -> Result<Option<Result<Sheets>>> {
+        match self.tile(store, Stage::Sheet, Tile(0))? {
+            None if self.id.options.depth.look_interval().is_some() => {
+                Ok(self.tile(store, Stage::Preview, Tile(0))?.filter(Result::is_ok))
+            }
+            sheets => Ok(sheets),
         }
-        let pages = sheets.iter_mut().flatten().flat_map(|sheets| std::mem::take(&mut sheets.pages)).collect();
-        let frames = sheets.map(|sheets| sheets.map(|sheets| sheets.frames));
-        let findings =
-            Findings { heard: self.tiles(store, Stage::Speech)?, frames, ..self.findings(store, &video.probe)? };
-        Ok(Analysis { record: findings.into_record(video.id, video.title), sheets: pages })
+    }
+
+    /// With `quick`, the quick pass stands in wherever the whole one has not been.
+    pub fn record(&self, store: &Store, video: &Video, quick: bool) -> Result<Record> {
+        let mut findings = Findings {
+            heard: self.tiles_in(store, Stage::Speech, 0..=u32::MAX)?,
+            captioned: self.captioned(store, &video.probe)?,
+            frames: self.sheets(store)?.map(|sheets| sheets.map(|sheets| sheets.frames)),
+            ..self.findings(store, &video.probe, video.probe.span())?
+        };
+        if quick {
+            let mut stand_ins = self.tiles_in(store, Stage::Subtitles, 0..=u32::MAX)?;
+            stand_ins.retain(|tile, _| !findings.seen.get(tile).is_some_and(Result::is_ok));
+            findings.is_quick = !stand_ins.is_empty();
+            findings.seen.extend(stand_ins);
+        }
+        let info = video.info();
+        Ok(findings.into_record(info.id, info.title, info.link))
     }
 }

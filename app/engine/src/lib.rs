@@ -7,16 +7,28 @@ mod api;
 mod catalog;
 mod client;
 mod engine;
+mod glances;
 mod job;
 mod lane;
 mod library;
+mod listening;
+mod looking;
+mod queue;
+mod reading;
 mod schedule;
+mod searching;
 mod settings;
+mod sidecars;
 mod stages;
+mod starting;
 mod workers;
 
-pub use api::{Analysis, CacheStatus, Caller, JobId, Progress, Started, Status};
+pub use api::{
+    Analysis, CacheStatus, Caller, Excerpt, Found, FramesAsked, Hearing, JobId, LISTING_CUT, Listed, Listing, Opened,
+    Part, Pictured, Progress, SearchResult, Started, Status, VideoInfo,
+};
 pub use client::Client;
 pub use settings::Settings;
+pub use wire::Charted;
 
 type Result<T> = std::result::Result<T, evidence::Fault>;

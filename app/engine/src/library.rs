@@ -3,6 +3,7 @@
 //! The owner opens files with their own rights and hands them over. Everyone else can name only a copied file,
 //! a file inside an added folder, or a video that the owner has analysed.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Seek};
@@ -13,7 +14,16 @@ use evidence::{Code, Fault};
 use rustix::fs::{Mode, OFlags};
 
 use crate::catalog::content_id;
+use crate::sidecars::{self, Sidecar};
 use crate::{Result, Settings};
+
+/// Listing looks at no more files and folders than this. Those beyond can still be opened by name.
+const MOST_ENTRIES: usize = 100_000;
+const MEDIA_EXTENSIONS: &[&str] = &[
+    "3gp", "aac", "ac3", "aif", "aiff", "amr", "ape", "asf", "avi", "caf", "dv", "flac", "flv", "m2ts", "m4a", "m4b",
+    "m4v", "mka", "mkv", "mov", "mp3", "mp4", "mpeg", "mpg", "mts", "mxf", "oga", "ogg", "ogv", "opus", "rm", "rmvb",
+    "ts", "vob", "wav", "webm", "wma", "wmv",
+];
 
 fn copies(settings: &Settings) -> PathBuf {
     settings.data.join("library")
@@ -49,48 +59,107 @@ pub fn real_path(file: &File) -> io::Result<PathBuf> {
     fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd()))
 }
 
-/// The library's file of this name or path. A link that leads out of the library is not part of it.
-pub fn find(settings: &Settings, name: &Path) -> Result<Option<(PathBuf, File)>> {
+fn roots(settings: &Settings) -> Result<Vec<PathBuf>> {
     // Read afresh, so that a folder which the owner takes out is closed at once.
     let folders = [vec![copies(settings)], Settings::load()?.library_folders].concat();
-    let roots: Vec<PathBuf> =
-        folders.iter().filter(|folder| folder.is_absolute()).filter_map(|folder| folder.canonicalize().ok()).collect();
+    Ok(folders.iter().filter(|folder| folder.is_absolute()).filter_map(|folder| folder.canonicalize().ok()).collect())
+}
+
+/// The library's file of this name or path, and its caption files. A link that leads out of the library is not part
+/// of it.
+pub fn find(settings: &Settings, name: &Path) -> Result<Option<(PathBuf, File, Vec<Sidecar>)>> {
+    let roots = roots(settings)?;
     let inside = |path: &PathBuf| roots.iter().any(|root| path.starts_with(root));
     let Some(path) = roots.iter().filter_map(|root| root.join(name).canonicalize().ok()).find(inside) else {
         return Ok(None);
     };
     let file = open(&path)?;
     // A link could have been put in its place between the check and the opening.
-    Ok(real_path(&file).ok().filter(inside).map(|path| (path, file)))
+    let Some(path) = real_path(&file).ok().filter(inside) else { return Ok(None) };
+    let sidecars = sidecars::beside(&path, |file| real_path(file).is_ok_and(|path| inside(&path)));
+    Ok(Some((path, file, sidecars)))
 }
 
-/// Copies a file in under its own name, or a numbered one if another file has that, and returns where it is.
-pub fn copy_in(settings: &Settings, mut file: &File, name: &OsStr) -> Result<PathBuf> {
+pub fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+    path.extension().is_some_and(|ours| extensions.iter().any(|known| ours.eq_ignore_ascii_case(known)))
+}
+
+/// By its name alone, since a folder may hold thousands of files.
+pub fn is_media(path: &Path) -> bool {
+    has_extension(path, MEDIA_EXTENSIONS)
+}
+
+/// The videos and recordings in the library, and whether its folders held too much to look through.
+pub fn media_files(settings: &Settings) -> Result<(BTreeSet<PathBuf>, bool)> {
+    let is_visible =
+        |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
+    let mut entries = roots(settings)?
+        .into_iter()
+        .flat_map(|root| walkdir::WalkDir::new(root).into_iter().filter_entry(is_visible))
+        .flatten();
+    let files = entries
+        .by_ref()
+        .take(MOST_ENTRIES)
+        .filter(|entry| entry.file_type().is_file())
+        .map(walkdir::DirEntry::into_path);
+    Ok((files.filter(|path| is_media(path)).collect(), entries.next().is_some()))
+}
+
+/// Copies a file in under its own name, or a numbered one if another file has that, and returns where it is. Its
+/// caption files are copied beside it.
+pub fn copy_in(settings: &Settings, mut file: &File, name: &OsStr, sidecars: &[Sidecar]) -> Result<PathBuf> {
     const LONGEST_STEM: usize = 200;
     let folder = copies(settings);
     let mut copy = || {
         fs::create_dir_all(&folder)?;
-        // Outside the library until it is whole, so that a copy cut short is never taken for the video.
-        let mut staged = tempfile::Builder::new().prefix(".copying").tempfile_in(&settings.data)?;
         file.rewind()?;
-        io::copy(&mut file, staged.as_file_mut())?;
-        staged.as_file().sync_all()?;
         let name = Path::new(Path::new(name).file_name().unwrap_or(OsStr::new("video")));
-        let (mut path, mut number) = (folder.join(name), 1);
-        while let Err(taken) = staged.persist_noclobber(&path).map(drop) {
-            if taken.error.kind() != ErrorKind::AlreadyExists {
-                return Err(taken.error);
-            }
-            (staged, number) = (taken.file, number + 1);
-            if content_id(&File::open(&path)?)? == content_id(staged.as_file())? {
-                break;
-            }
-            let stem = name.file_stem().unwrap_or_default().to_string_lossy();
-            let numbered = format!("{} ({number})", &stem[..stem.floor_char_boundary(LONGEST_STEM)]);
-            path = folder.join(numbered).with_added_extension(name.extension().unwrap_or_default());
+        let stem = name.file_stem().unwrap_or_default().to_string_lossy();
+        let path = place(settings, &mut file, |number| match number {
+            1 => folder.join(name),
+            _ => folder
+                .join(format!("{} ({number})", &stem[..stem.floor_char_boundary(LONGEST_STEM)]))
+                .with_added_extension(name.extension().unwrap_or_default()),
+        })?;
+        // Oldest first, so that the newest is still the newest.
+        for (ending, bytes) in
+            sidecars.iter().rev().filter_map(|sidecar| Some((&sidecar.ending, sidecar.bytes.as_ref().ok()?)))
+        {
+            place(settings, &mut bytes.as_slice(), |number| {
+                // The video's whole name keeps `clip.mp4` and `clip.mkv` apart, where there is room for it.
+                let base = if path.file_name().unwrap_or_default().len() > LONGEST_STEM {
+                    path.with_extension("")
+                } else {
+                    path.clone()
+                };
+                let mut beside =
+                    if number == 1 { base } else { base.with_added_extension(number.to_string()) }.into_os_string();
+                beside.push(ending);
+                beside.into()
+            })?;
         }
         File::open(&folder)?.sync_all()?;
         Ok(path)
     };
     copy().map_err(Fault::unwritable(&folder))
+}
+
+/// Writes to the first of the paths, numbered from 1, that is free or has the same content already.
+fn place(settings: &Settings, content: &mut impl io::Read, path_for: impl Fn(u32) -> PathBuf) -> io::Result<PathBuf> {
+    // Outside the library until it is whole, so that a copy cut short is never taken for the file.
+    let mut staged = tempfile::Builder::new().prefix(".copying").tempfile_in(&settings.data)?;
+    io::copy(content, staged.as_file_mut())?;
+    staged.as_file().sync_all()?;
+    let mut number = 1;
+    while let Err(taken) = staged.persist_noclobber(path_for(number)).map(drop) {
+        if taken.error.kind() != ErrorKind::AlreadyExists {
+            return Err(taken.error);
+        }
+        staged = taken.file;
+        if content_id(&File::open(path_for(number))?)? == content_id(staged.as_file())? {
+            break;
+        }
+        number += 1;
+    }
+    Ok(path_for(number))
 }

@@ -11,6 +11,8 @@ pub enum Task {
     FetchModels,
     /// Samples the video for its language.
     Survey,
+    /// Finds the caption tracks and checks them against the sound.
+    Captions,
     /// One part of the sheet's frames.
     Frames(usize),
     Compose,
@@ -22,7 +24,9 @@ impl Task {
     fn waits_for(self, other: Self) -> bool {
         match (self, other) {
             (Self::Preview | Self::FetchModels, _) => false,
-            (_, Self::FetchModels) | (Self::Hear(_), Self::Survey) => true,
+            (_, Self::FetchModels)
+            | (Self::Hear(_) | Self::Captions, Self::Survey)
+            | (Self::Hear(_), Self::Captions) => true,
             (Self::Frames(_) | Self::Compose, Self::Watch(_)) | (Self::Compose, Self::Frames(_)) => true,
             _ => false,
         }

@@ -1,42 +1,41 @@
 //! Carries out each kind of task, and stores its result or its failure.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::OnceLock;
 
+use evidence::findings::Frames;
 use evidence::picks::{frame_count, pick};
-use evidence::record::Frames;
-use evidence::screen::Seen;
-use evidence::speech::{Heard, SEAM_REACH};
-use evidence::{Code, Size, Span, Tile, Time};
+use evidence::screen::{Pass, Seen};
+use evidence::signal::Still;
+use evidence::{Code, Fault, Size, Span, Tile, Time};
 use models::Models;
 use parking_lot::Mutex;
-use render::sheet::Layout;
+use render::sheet::{Layout, Page};
 use serde::Serialize;
 use store::Store;
-use wire::{DecoderRequest, Grab, Grabbed, SensesRequest};
+use wire::{DecoderRequest, Framing, Grab, Grabbed};
 
-use crate::Result;
 use crate::catalog::OpenVideo;
 use crate::job::{Job, SHEET_PARTS, Sheets, Stage};
 use crate::lane::{Connections, Lane};
 use crate::schedule::Task;
 use crate::workers::{Worker, crashed};
+use crate::{Part, Result};
 
-/// The video's language is the mean over this many samples that have speech, each this long.
-const LANGUAGE_SAMPLES: usize = 3;
-const LANGUAGE_SAMPLE: Time = Time::secs(15);
-/// Where to sample, in hundredths of the video.
-const LANGUAGE_PLACES: [usize; 9] = [50, 10, 90, 30, 70, 0, 99, 20, 80];
-
-/// A job that is under way, shared by the lanes that work on it.
+/// A job or a part of one that is under way, shared by the lanes that work on it.
 pub struct Work {
     pub job: Job,
-    source: OpenVideo,
+    pub part: Option<Part>,
+    pub source: OpenVideo,
     decoder: Worker,
-    seams: Mutex<HashMap<Tile, Time>>,
+    pub seams: Mutex<HashMap<Tile, Time>>,
+    to_hear: OnceLock<Result<BTreeSet<Tile>>>,
     picks: Mutex<Option<Grab>>,
     grabbed: Mutex<BTreeMap<usize, Result<Grabbed>>>,
     /// What is being fetched, while something is.
     pub fetching: Mutex<Option<String>>,
+    /// What ended it early.
+    pub fault: OnceLock<Fault>,
 }
 
 /// What a lane brings to a task.
@@ -48,38 +47,38 @@ pub struct Tools<'a> {
 }
 
 impl Work {
-    pub fn new(job: Job, source: OpenVideo) -> Result<Self> {
+    pub fn new(job: Job, part: Option<Part>, source: OpenVideo) -> Result<Self> {
         let decoder = Worker::decoder(&source.file).map_err(|error| crashed(&error))?;
-        let (seams, picks, grabbed, fetching) = Default::default();
-        Ok(Self { job, source, decoder, seams, picks, grabbed, fetching })
+        let (seams, to_hear, picks, grabbed, fetching, fault) = Default::default();
+        Ok(Self { job, part, source, decoder, seams, to_hear, picks, grabbed, fetching, fault })
     }
 
     /// An error here ends the job. A failure of the task alone is stored as its result.
     pub fn run(&self, task: Task, tools: &mut Tools) -> Result<()> {
-        let store = tools.store;
-        let is_stored = |stage: Stage, tile: Tile| store.has_tile(&self.job.id.video, &self.job.recipe(stage), tile);
+        let (store, watching) = (tools.store, Stage::watching(self.part));
+        let is_done = |stage: Stage, tile: Tile| {
+            self.job.tile::<()>(store, stage, tile).map(|stored| matches!(stored, Some(Ok(()))))
+        };
+        let to_hear = || {
+            self.to_hear
+                .get_or_init(|| self.job.tiles_to_hear(store, &self.source.video.probe))
+                .as_ref()
+                .map_err(Fault::clone)
+        };
         match task {
             // Another job on this video has got there first.
-            Task::Hear(tile) if is_stored(Stage::Speech, tile)? => Ok(()),
-            Task::Watch(tile) if is_stored(Stage::Picture, tile)? => Ok(()),
+            Task::Survey if is_done(Stage::Language, Tile(0))? => Ok(()),
+            Task::Captions if is_done(Stage::Captions, Tile(0))? => Ok(()),
+            Task::Watch(tile) if is_done(Stage::Picture, tile)? || is_done(watching, tile)? => Ok(()),
+            Task::Hear(tile) if !to_hear()?.contains(&tile) => Ok(()),
             Task::FetchModels => self.fetch_models(tools.models),
-            Task::Survey => self.keep(store, Stage::Language, Tile(0), self.twice(tools, |lane| self.survey(lane))?),
-            Task::Hear(tile) => {
-                let surveyed =
-                    self.job.single::<Option<String>>(store, Stage::Language)?.and_then(|found| found.ok()?);
-                self.keep(
-                    store,
-                    Stage::Speech,
-                    tile,
-                    self.twice(tools, |lane| self.hear(lane, tile, surveyed.clone()))?,
-                )
-            }
-            Task::Watch(tile) => {
-                self.keep(store, Stage::Picture, tile, self.twice(tools, |lane| self.watch(lane, tile))?)
-            }
+            Task::Survey => self.keep(store, Stage::Language, Tile(0), &self.twice(tools, |lane| self.survey(lane))?),
+            Task::Captions => self.keep(store, Stage::Captions, Tile(0), &self.check_captions(tools)?),
+            Task::Hear(tile) => self.hear(tools, tile).map(drop),
+            Task::Watch(tile) => self.keep(store, watching, tile, &self.twice(tools, |lane| self.watch(lane, tile))?),
             Task::Preview => {
                 let grabbed = self.twice(tools, |lane| self.grab(lane, self.even_frames(), false))?;
-                self.keep(store, Stage::Preview, Tile(0), grabbed.and_then(|grabbed| self.compose(vec![grabbed])))
+                self.keep(store, Stage::Preview, Tile(0), &grabbed.and_then(|grabbed| self.compose(vec![grabbed])))
             }
             Task::Frames(part) => {
                 let (frames, read) =
@@ -90,13 +89,13 @@ impl Work {
             }
             Task::Compose => {
                 let parts: Result<Vec<Grabbed>> = std::mem::take(&mut *self.grabbed.lock()).into_values().collect();
-                self.keep(store, Stage::Sheet, Tile(0), parts.and_then(|parts| self.compose(parts)))
+                self.keep(store, Stage::Sheet, Tile(0), &parts.and_then(|parts| self.compose(parts)))
             }
         }
     }
 
     /// The second try has a decoder to itself, so that another tile's crash cannot be blamed on this one.
-    fn twice<T>(&self, tools: &mut Tools, work: impl Fn(&mut Lane) -> Result<T>) -> Result<Result<T>> {
+    pub fn twice<T>(&self, tools: &mut Tools, work: impl Fn(&mut Lane) -> Result<T>) -> Result<Result<T>> {
         let mut result =
             work(&mut Lane { decoder: &self.decoder, senses: tools.senses, connections: tools.connections });
         if result.is_err() {
@@ -111,12 +110,16 @@ impl Work {
         }
     }
 
-    fn keep<T: Serialize>(&self, store: &Store, stage: Stage, tile: Tile, result: Result<T>) -> Result<()> {
+    /// A failure never replaces what another job has made meanwhile.
+    pub fn keep<T: Serialize>(&self, store: &Store, stage: Stage, tile: Tile, result: &Result<T>) -> Result<()> {
         self.source.check_unchanged()?;
-        Ok(store.put_tile(&self.job.id.video, &self.job.recipe(stage), tile, &result)?)
+        if result.is_err() && self.job.tile::<()>(store, stage, tile)?.is_some() {
+            return Ok(());
+        }
+        Ok(store.put_tile(&self.job.id.video, &self.job.recipe(stage), tile, result)?)
     }
 
-    fn whole(&self) -> Span {
+    pub fn whole(&self) -> Span {
         self.source.video.probe.span()
     }
 
@@ -125,7 +128,7 @@ impl Work {
     }
 
     fn fetch_models(&self, models: &Models) -> Result<()> {
-        let fetched = self.job.models(&self.source.video.probe).into_iter().try_for_each(|model| {
+        let fetched = self.job.models(&self.source.video.probe, self.part).into_iter().try_for_each(|model| {
             let entry = model.entry();
             models.fetch(model, &|bytes| {
                 *self.fetching.lock() = Some(format!("fetching {}, {}%", entry.title, bytes * 100 / entry.bytes()))
@@ -135,48 +138,12 @@ impl Work {
         fetched
     }
 
-    fn survey(&self, lane: &mut Lane) -> Result<Option<String>> {
-        let count = (self.whole().end.as_ms() / LANGUAGE_SAMPLE.as_ms()).max(1) as usize;
-        let mut unheard: Vec<Option<Span>> = self.whole().parts(count).map(Some).collect();
-        let (mut totals, mut samples) = (BTreeMap::<String, f32>::new(), 0);
-        for span in LANGUAGE_PLACES.into_iter().filter_map(|place| unheard[count * place / 100].take()) {
-            let sound = lane.decode(&DecoderRequest::Sound(span))?;
-            let chances: BTreeMap<String, f32> = lane.sense(&SensesRequest::Identify(sound))?;
-            samples += usize::from(!chances.is_empty());
-            chances.into_iter().for_each(|(language, chance)| *totals.entry(language).or_default() += chance);
-            if samples == LANGUAGE_SAMPLES {
-                break;
-            }
-        }
-        Ok(totals.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).map(|(language, _)| language))
-    }
-
-    /// Where a tile's sound begins. It depends only on the sound around the tile's start, so the tiles on both
-    /// sides agree on it whenever they run.
-    fn seam(&self, lane: &mut Lane, tile: Tile) -> Result<Time> {
-        if tile.0 == 0 || tile.0 == Tile::count(self.whole().end) {
-            return Ok(if tile.0 == 0 { Time::ZERO } else { self.whole().end });
-        }
-        if let Some(&seam) = self.seams.lock().get(&tile) {
-            return Ok(seam);
-        }
-        let sound = lane.decode(&DecoderRequest::Sound(Span::new(tile.start(), tile.start()).padded(SEAM_REACH)))?;
-        let seam = lane.sense(&SensesRequest::FindPause(sound))?;
-        self.seams.lock().insert(tile, seam);
-        Ok(seam)
-    }
-
-    fn hear(&self, lane: &mut Lane, tile: Tile, surveyed: Option<String>) -> Result<Heard> {
-        let span = Span::new(self.seam(lane, tile)?, self.seam(lane, tile.next())?);
-        let (sound, options) = (lane.decode(&DecoderRequest::Sound(span))?, &self.job.id.options);
-        let (language, certain) = (options.language.clone().or(surveyed), options.language.is_some());
-        lane.sense(&SensesRequest::Hear { sound, language, certain, engine: options.speech_engine })
-    }
-
     fn watch(&self, lane: &mut Lane, tile: Tile) -> Result<Seen> {
-        let interval = self.job.id.options.depth.look_interval().unwrap_or(Tile::LENGTH);
+        let interval =
+            self.job.id.options.depth.look_interval().filter(|_| Stage::watching(self.part) == Stage::Picture);
+        let pass = interval.map_or(Pass::Subtitles, Pass::Everything);
         let (span, size, models) = (tile.span(self.whole().end), self.frame_size(), self.job.text_models);
-        lane.decode(&DecoderRequest::Watch { span, interval, size, models })
+        lane.decode(&DecoderRequest::Watch { span, pass, size, models })
     }
 
     fn frame_count(&self) -> usize {
@@ -191,7 +158,7 @@ impl Work {
     fn picked_frames(&self, store: &Store, part: usize) -> Result<Grab> {
         let mut picks = self.picks.lock();
         if picks.is_none() {
-            let findings = self.job.findings(store, &self.source.video.probe)?;
+            let findings = self.job.findings(store, &self.source.video.probe, self.whole())?;
             let picture = findings.picture(&[]);
             *picks = Some(if picture.looks.is_empty() || findings.seen.values().any(Result::is_err) {
                 self.even_frames()
@@ -214,30 +181,29 @@ impl Work {
     }
 
     fn layout(&self) -> Layout {
-        Layout::new(self.frame_size(), self.frame_count())
+        Layout::new(Page::SHEET, self.frame_size(), self.frame_count())
     }
 
     fn grab(&self, lane: &mut Lane, frames: Grab, read: bool) -> Result<Grabbed> {
         lane.decode(&DecoderRequest::Grab {
             frames,
-            cell: self.layout().cell,
+            framing: Framing { cell: self.layout().cell, crop: None },
+            threads: 1,
             read: read.then_some(self.job.text_models),
         })
     }
 
     fn compose(&self, parts: Vec<Grabbed>) -> Result<Sheets> {
-        let (mut frames, mut stills) = (Frames::default(), Vec::new());
+        let (mut frames, mut stills) = (Frames::default(), Vec::<Still>::new());
         for part in parts {
             // A frame that stays on screen for long can answer for several times.
-            let is_new = |at: Time| frames.times.last().is_none_or(|&last| last < at);
+            let is_new = |at: Time| stills.last().is_none_or(|last| last.at < at);
             frames.sightings.extend(part.sightings.into_iter().filter(|sighting| is_new(sighting.span.start)));
-            stills.extend(part.stills.into_iter().filter(|still| is_new(still.at)));
-            frames.times = stills.iter().map(|still| still.at).collect();
+            stills.extend(part.stills);
+            stills.dedup_by(|next, kept| next.at <= kept.at);
         }
-        let pages = self
-            .layout()
-            .render(stills)
-            .map_err(|error| Code::ProcessingFailed.because(format!("The sheet could not be drawn: {error}.")))?;
+        frames.times = stills.iter().map(|still| still.at).collect();
+        let pages = self.layout().render(stills)?;
         Ok(Sheets { frames, pages: pages.into_iter().map(Into::into).collect() })
     }
 }

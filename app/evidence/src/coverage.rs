@@ -47,6 +47,19 @@ impl TrackCoverage {
         self
     }
 
+    fn within(&self, span: Span) -> Self {
+        let [examined, failed, pending] =
+            [&self.examined, &self.failed, &self.pending].map(|spans| clipped(spans, span));
+        let is_complete = !examined.is_empty() && failed.is_empty() && pending.is_empty();
+        Self {
+            state: if is_complete { State::Complete } else { self.state },
+            method: self.method.clone(),
+            examined,
+            failed,
+            pending,
+        }
+    }
+
     pub fn describe(&self, track: &str) -> String {
         let mut parts = Vec::new();
         if !self.examined.is_empty() {
@@ -76,10 +89,46 @@ pub struct Coverage {
 }
 
 impl Coverage {
+    pub fn within(&self, span: Span) -> Self {
+        Self {
+            speech: self.speech.within(span),
+            screen_text: self.screen_text.within(span),
+            shots: self.shots.within(span),
+            unclear_speech: clipped(&self.unclear_speech, span),
+            sound_without_speech: clipped(&self.sound_without_speech, span),
+            text_readings: self.text_readings,
+        }
+    }
+
+    pub fn leave_out_speech(&mut self) {
+        self.speech = TrackCoverage::without_spans(State::NotExamined, "not asked for");
+        (self.unclear_speech, self.sound_without_speech) = (Vec::new(), Vec::new());
+    }
+
+    /// What has not been read, if anything.
+    pub fn shortfall(&self) -> Option<String> {
+        let lack = |(name, track): (&str, &TrackCoverage)| match Span::joined(
+            [&*track.pending, &track.failed].concat(),
+            Time::ZERO,
+        ) {
+            _ if track.state == State::Sampled => Some(format!("{name} read on a few frames only")),
+            unread if unread.is_empty() => (track.state == State::Partial).then(|| format!("{name} not read")),
+            unread => Some(format!("{name} not read for {}", list(&unread))),
+        };
+        let lacks: Vec<String> =
+            [("speech", &self.speech), ("screen text", &self.screen_text)].into_iter().filter_map(lack).collect();
+        (!lacks.is_empty()).then(|| lacks.join("; "))
+    }
+
     pub fn statement(&self) -> String {
         let tracks =
             [self.speech.describe("speech"), self.screen_text.describe("screen text"), self.shots.describe("shots")];
-        let mut statement = format!("Covered: {}.", tracks.join("; "));
+        format!("Covered: {}.{}", tracks.join("; "), self.remarks_on_sound())
+    }
+
+    /// Each on a new line.
+    pub fn remarks_on_sound(&self) -> String {
+        let mut statement = String::new();
         if !self.unclear_speech.is_empty() {
             statement += &format!("\nA voice that could not be made out: {}.", list(&self.unclear_speech));
         }
@@ -89,6 +138,10 @@ impl Coverage {
         }
         statement
     }
+}
+
+fn clipped(spans: &[Span], to: Span) -> Vec<Span> {
+    spans.iter().map(|span| span.within(to)).filter(|span| span.length() > Time::ZERO).collect()
 }
 
 /// The first few spans, and how many more there are.

@@ -26,6 +26,8 @@ pub enum Code {
     StorageError,
     ProcessingFailed,
     InternalError,
+    // Stored tiles name a code by its place here, so new ones go last.
+    NoTrack,
 }
 
 impl fmt::Display for Code {

@@ -1,15 +1,16 @@
 //! Comparing text that was heard or read.
 
-use std::collections::HashSet;
-
-use rust_stemmers::{Algorithm, Stemmer};
-
 /// The text recogniser gives clean print more confidence than this, and most misreadings less.
 pub const SURE: f32 = 0.93;
 
 /// Whether the character belongs to a script that is written without spaces and read a character at a time.
 pub fn is_cjk(c: char) -> bool {
     matches!(c, '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}' | '\u{f900}'..='\u{faff}' | '\u{20000}'..='\u{323af}')
+}
+
+/// A character counts for as much as four letters, about a word.
+pub fn is_mostly_cjk(text: &str) -> bool {
+    text.chars().filter(|&c| is_cjk(c)).count() * 4 > text.chars().filter(|&c| c.is_alphabetic() && !is_cjk(c)).count()
 }
 
 /// Letters and digits only, in lower case.
@@ -64,16 +65,6 @@ pub fn one_line(text: &str) -> String {
     text.chars().map(|c| if steers(c) { ' ' } else { c }).collect()
 }
 
-/// What a text can be found by: the stems of its words, and each pair of Chinese or Japanese characters.
-pub fn terms(text: &str) -> HashSet<String> {
-    let stemmer = Stemmer::create(Algorithm::English);
-    let lower = text.to_lowercase();
-    let words = lower.split(|c: char| !c.is_alphanumeric() || is_cjk(c)).filter(|word| !word.is_empty());
-    let characters: Vec<char> = lower.chars().collect();
-    let pairs = characters.windows(2).filter(|pair| pair.iter().all(|&c| is_cjk(c))).map(String::from_iter);
-    words.map(|word| stemmer.stem(word).into_owned()).chain(pairs).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -91,10 +82,5 @@ mod tests {
         assert!(same("Hello, World 12", "hello world 12."));
         assert!(nearly_same("Quarterly results", "QuarterIy results", 0.99));
         assert!(!nearly_same("pub fn bare(text: &str) -> String {", "pub fn line(text: &str) -> String {", 0.99));
-    }
-
-    #[test]
-    fn chinese_is_found_inside_a_sentence() {
-        assert_eq!(terms("电池续航多久").intersection(&terms("电池续航大约十个小时")).count(), 3);
     }
 }

@@ -8,11 +8,19 @@ use crate::{Span, Time};
 const CLOSEST_FRAMES: Time = Time::ms(400);
 /// Text may take this long to slide or fade in.
 const ENTRANCE: Time = Time::secs(1);
+/// Looks further apart say nothing about each other's blur or steadiness.
+const NEIGHBOURING: Time = Time::secs(1);
 /// The quality of a black frame, a flash or a blend.
 const UNSHOWABLE: f32 = 0.01;
 
 pub fn frame_count(wanted: usize, duration: Time) -> usize {
     wanted.min((duration.as_ms() / CLOSEST_FRAMES.as_ms()) as usize).max(1)
+}
+
+/// `count` times from the start of a span to its last moment.
+pub fn even(span: Span, count: usize) -> Vec<Time> {
+    let length = span.length() - Time::ms(1);
+    (0..count as i64).map(|index| span.start + length * index / (count as i64 - 1).max(1)).collect()
 }
 
 /// The times of up to `count` frames, in order. A third of them are held to equal parts of the span, so that all
@@ -50,7 +58,9 @@ impl<'a> Picker<'a> {
             let shot = transitions.partition_point(|transition| transition.span.middle() <= look.at);
             let near = &transitions[shot.saturating_sub(1)..(shot + 1).min(transitions.len())];
             let blending = near.iter().any(|transition| transition.span.padded(Time::ms(120)).contains(look.at));
-            let neighbours = &looks[index.saturating_sub(2)..(index + 3).min(looks.len())];
+            let neighbours = looks[index.saturating_sub(2)..(index + 3).min(looks.len())].iter();
+            let neighbours: Vec<&Look> =
+                neighbours.filter(|other| other.at.distance(look.at) <= NEIGHBOURING).collect();
             let unrest = neighbours.iter().map(|other| look.distance(other)).sum::<f32>() / neighbours.len() as f32;
             let sharpest = neighbours.iter().map(|other| other.detail).fold(f32::MIN_POSITIVE, f32::max);
             let quality = match (blending, look.blank()) {
@@ -75,8 +85,13 @@ impl<'a> Picker<'a> {
         let new_text = self.new_text();
         let merit = |index: usize| {
             let candidate = &self.candidates[index];
-            let new_shot = if self.shown_shots[candidate.shot] { 0.0 } else { 1.0 };
             let new_picture = (candidate.unlike / 25.0).min(1.0);
+            // Where no shots are known, only the picture tells of one.
+            let new_shot = if self.shown_shots.len() == 1 {
+                new_picture * 2.0
+            } else {
+                f32::from(!self.shown_shots[candidate.shot])
+            };
             let gap = candidate.apart.as_ms() as f32 / self.even_spacing.as_ms().max(1) as f32;
             candidate.quality
                 * (new_shot + new_picture + 0.6 * gap + 0.5 * (1.0 + new_text[index].max(0.0) / 10.0).ln())

@@ -1,29 +1,28 @@
-//! The complete timed record of a video, put together from whatever tiles there are.
-
-use std::collections::{BTreeMap, BTreeSet};
+//! The complete timed record of a video.
 
 use serde::{Deserialize, Serialize};
 
-use crate::coverage::{Coverage, State, TrackCoverage, list};
-use crate::screen::{self, ScreenLine, Seen, Sighting};
-use crate::shots::{self, Look, Shot, Transition};
-use crate::speech::{Heard, SEAM_REACH, SpeechLine};
-use crate::{Depth, Fault, Probe, Size, Span, Stream, Tile, Time, VideoId};
-
-/// Shorter sound between sentences is breath and room tone, and not worth a mention.
-const SHORTEST_OTHER_SOUND: Time = Time::secs(4);
+use crate::coverage::Coverage;
+use crate::screen::{Kind, ScreenLine};
+use crate::shots::{Entry, Shot};
+use crate::speech::SpeechLine;
+use crate::{Depth, Span, Time, VideoId};
 
 /// What `analyze --json` prints.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
     pub video_id: VideoId,
     pub title: String,
+    /// With a number of seconds after it, this opens the video at that moment.
+    pub link: String,
     pub duration: Time,
     pub width: u32,
     pub height: u32,
     pub language: Option<String>,
     pub depth: Depth,
     pub speech: Vec<SpeechLine>,
+    /// A caption track that could not be checked against any speech.
+    pub captions: Vec<SpeechLine>,
     pub screen_text: Vec<ScreenLine>,
     pub shots: Vec<Shot>,
     /// The time of each frame on the contact sheets.
@@ -44,225 +43,120 @@ impl Warning {
     }
 }
 
-/// One stage's tiles. A tile that is missing is not done yet.
-pub type Tiles<T> = BTreeMap<Tile, Result<T, Fault>>;
-
-/// The stored results from which a record is made.
-pub struct Findings<'a> {
-    pub probe: &'a Probe,
-    pub depth: Depth,
-    pub heard: Tiles<Heard>,
-    pub seen: Tiles<Seen>,
-    /// The contact sheets' frames, once there are any.
-    pub frames: Option<Result<Frames, Fault>>,
-    pub text_reader: &'a str,
+/// Where words were found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Medium {
+    #[serde(rename = "said")]
+    Speech,
+    #[serde(rename = "caption")]
+    Caption,
+    #[serde(rename = "sub")]
+    Subtitle,
+    #[serde(rename = "shown")]
+    Screen,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Frames {
-    pub times: Vec<Time>,
-    /// The text on them, at the depth that reads nothing else.
-    pub sightings: Vec<Sighting>,
-}
-
-/// The picture tiles, folded.
-#[derive(Default)]
-pub struct Picture {
-    pub looks: Vec<Look>,
-    pub lines: Vec<ScreenLine>,
-    pub transitions: Vec<Transition>,
-}
-
-fn done<T>(tiles: &Tiles<T>) -> impl Iterator<Item = &T> {
-    tiles.values().flatten()
-}
-
-impl Findings<'_> {
-    pub fn into_record(self, video_id: VideoId, title: String) -> Record {
-        let speech = self.speech();
-        let picture = self.picture(&speech);
-        let coverage = self.coverage(&speech, &picture.lines);
-        let size = self.size();
-        Record {
-            video_id,
-            title,
-            duration: self.probe.duration,
-            width: size.width,
-            height: size.height,
-            language: main_language(&speech),
-            depth: self.depth,
-            speech,
-            screen_text: picture.lines,
-            shots: shots::shots(&picture.transitions, &coverage.shots.examined),
-            warnings: self.warnings(),
-            frames: self.frames.and_then(Result::ok).unwrap_or_default().times,
-            coverage,
+impl Medium {
+    pub fn verb(self) -> &'static str {
+        match self {
+            Self::Speech => "said",
+            Self::Caption => "caption",
+            Self::Subtitle => "sub",
+            Self::Screen => "shown",
         }
     }
 
-    fn size(&self) -> Size {
-        self.probe.picture.present().copied().unwrap_or_default()
+    pub fn is_on_screen(self) -> bool {
+        matches!(self, Self::Subtitle | Self::Screen)
     }
+}
 
-    fn speech(&self) -> Vec<SpeechLine> {
-        done(&self.heard).flat_map(|heard| &heard.utterances).flat_map(|utterance| utterance.lines()).collect()
-    }
+/// A line of any track.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Line {
+    pub span: Span,
+    pub medium: Medium,
+    pub text: String,
+    /// Where each word begins in the text and in time, if that is known.
+    pub word_starts: Vec<(usize, Time)>,
+}
 
-    pub fn picture(&self, speech: &[SpeechLine]) -> Picture {
-        if self.depth.look_interval().is_none() {
-            let frames = self.frames.iter().flatten();
-            let lines =
-                frames.flat_map(|frames| screen::fold_samples(&frames.sightings, &frames.times, self.size())).collect();
-            return Picture { lines, ..Picture::default() };
-        }
-        let looks: Vec<Look> = done(&self.seen).flat_map(|seen| &seen.looks).cloned().collect();
-        let changes: Vec<_> = done(&self.seen).flat_map(|seen| &seen.changes).copied().collect();
-        let mut lines = screen::fold(done(&self.seen).flat_map(|seen| &seen.sightings));
-        let examined =
-            self.seen.keys().map(|tile| tile.span(self.probe.duration)).reduce(Span::union).unwrap_or_default();
-        let spoken: Vec<Span> = speech.iter().map(SpeechLine::span).collect();
-        let spans = |transitions: Vec<Transition>| transitions.iter().map(|t| t.span).collect::<Vec<_>>();
-        // Slide changes tell slides from subtitles, and then subtitles are no evidence of a slide change.
-        let likely = spans(shots::transitions(&changes, &looks, &screen::without_lone_cues(&lines, self.size())));
-        // In a dissolve two texts lie over each other, and read as a third.
-        lines.retain(|line| {
-            let blend = likely.get(likely.partition_point(|blend| blend.end < line.end));
-            blend.is_none_or(|blend| line.start < blend.start)
+impl Line {
+    pub fn spoken(line: &SpeechLine, medium: Medium) -> Self {
+        let mut reached = 0;
+        let starts = line.words.iter().filter_map(|word| {
+            let offset = reached + line.text[reached..].find(&word.text)?;
+            reached = offset + word.text.len();
+            Some((offset, word.start))
         });
-        screen::classify(&mut lines, self.size(), examined, &spoken, &likely);
-        let page_text: Vec<ScreenLine> = lines.iter().filter(|line| line.kind == screen::Kind::Text).cloned().collect();
-        Picture { transitions: shots::transitions(&changes, &looks, &page_text), looks, lines }
+        Self { span: line.span(), medium, text: line.text.clone(), word_starts: starts.collect() }
     }
 
-    fn coverage(&self, speech: &[SpeechLine], lines: &[ScreenLine]) -> Coverage {
-        let engines: BTreeSet<&str> = speech.iter().map(|line| line.engine.title()).collect();
-        let heard = match Vec::from_iter(engines).join(" and ") {
-            none if none.is_empty() => "none recognised".to_owned(),
-            engines => format!("recognised, {engines}"),
-        };
-        let found = if lines.is_empty() { "none found, " } else { "" };
-        let picture = &self.probe.picture;
-        let (screen_text, shots) = match self.depth.look_interval() {
-            Some(interval) => {
-                let method = format!("{found}{} looks a second, {}", 1000 / interval.as_ms(), self.text_reader);
-                let track = |method: &str| self.track(picture, "picture", &self.seen, method);
-                (track(&method), track("cuts, fades and dissolves"))
-            }
-            None => {
-                let unread = |state, why: &str| {
-                    self.missing(picture, "picture").unwrap_or(TrackCoverage::without_spans(state, why))
-                };
-                let text = match &self.frames {
-                    Some(Ok(frames)) => {
-                        unread(State::Sampled, &format!("{found}read on the {} sheet frames only", frames.times.len()))
-                    }
-                    Some(Err(_)) => {
-                        TrackCoverage { failed: vec![self.probe.span()], ..unread(State::Partial, "failed") }
-                    }
-                    None => unread(State::Partial, "not done yet"),
-                };
-                (text, unread(State::NotExamined, "not examined at this depth"))
-            }
-        };
-        let joined =
-            |spans: fn(&Heard) -> &Vec<Span>| Span::joined(done(&self.heard).flat_map(spans).copied(), Time::secs(1));
-        let mut sound_without_speech = joined(|heard| &heard.other_sound);
-        sound_without_speech.retain(|span| span.length() >= SHORTEST_OTHER_SOUND.min(self.probe.duration / 2));
-        Coverage {
-            speech: self
-                .track(&self.probe.sound, "sound track", &self.heard, &heard)
-                .with_uncertain_edges(SEAM_REACH, self.probe.span()),
-            screen_text,
-            shots,
-            unclear_speech: joined(|heard| &heard.unclear),
-            sound_without_speech,
-            text_readings: done(&self.seen).map(|seen| seen.readings).sum(),
-        }
-    }
-
-    fn missing<S>(&self, stream: &Stream<S>, noun: &str) -> Option<TrackCoverage> {
-        match stream {
-            Stream::Absent => Some(TrackCoverage::without_spans(State::NoTrack, format!("the file has no {noun}"))),
-            Stream::Undecodable(_) => Some(TrackCoverage {
-                failed: vec![self.probe.span()],
-                ..TrackCoverage::without_spans(State::Partial, format!("the {noun} cannot be decoded"))
-            }),
-            Stream::Present(_) => None,
-        }
-    }
-
-    fn track<S, T>(&self, stream: &Stream<S>, noun: &str, tiles: &Tiles<T>, method: &str) -> TrackCoverage {
-        let spans = |succeeded: Option<bool>| {
-            let matching =
-                Tile::all(self.probe.duration).filter(|tile| tiles.get(tile).map(Result::is_ok) == succeeded);
-            Span::joined(matching.map(|tile| tile.span(self.probe.duration)), Time::ZERO)
-        };
-        self.missing(stream, noun).unwrap_or_else(|| {
-            let (failed, pending) = (spans(Some(false)), spans(None));
-            let state = if failed.is_empty() && pending.is_empty() { State::Complete } else { State::Partial };
-            TrackCoverage { state, method: method.to_owned(), examined: spans(Some(true)), failed, pending }
-        })
-    }
-
-    fn warnings(&self) -> Vec<Warning> {
-        let mut warnings = Vec::new();
-        let mut warn = |code: &str, message: String| warnings.push(Warning::new(code, message));
-        if let Some(claimed) = self.probe.claimed_duration {
-            let end = self.probe.duration;
-            warn("truncated", format!("The file is incomplete: it claims to last {claimed:.1} but ends at {end:.1}."));
-        }
-        if let Stream::Undecodable(codec) = &self.probe.picture {
-            warn("picture_failed", format!("The picture ({codec}) cannot be decoded."));
-        }
-        match &self.probe.sound {
-            Stream::Undecodable(codec) => warn("speech_failed", format!("The sound ({codec}) cannot be decoded.")),
-            Stream::Present(track) if track.of > 1 => {
-                warn(
-                    "several_sound_tracks",
-                    format!("Only sound track {} of {} was listened to.", track.number, track.of),
-                );
-            }
-            _ => {}
-        }
-        if done(&self.heard).any(|heard| heard.anti_phase) {
-            warn(
-                "anti_phase",
-                "The two sound channels cancel each other, so one was turned over before listening.".into(),
-            );
-        }
-        let sound_damage = done(&self.heard).flat_map(|heard| &heard.damaged).copied().collect::<Vec<_>>();
-        let picture_damage = done(&self.seen).flat_map(|seen| &seen.damaged).copied().collect();
-        for (noun, damage) in [("sound", sound_damage), ("picture", picture_damage)] {
-            if !damage.is_empty() {
-                let spans = list(&Span::joined(damage, Time::secs(2)));
-                warn(
-                    &format!("{noun}_damaged"),
-                    format!("The {noun} is damaged at {spans}, so something may be missed there."),
-                );
-            }
-        }
-        let failures = [
-            ("speech", self.heard.values().find_map(|tile| tile.as_ref().err())),
-            ("picture", self.seen.values().find_map(|tile| tile.as_ref().err())),
-            ("sheet", self.frames.as_ref().and_then(|frames| frames.as_ref().err())),
-        ];
-        for (stage, fault) in failures {
-            if let Some(fault) = fault {
-                warn(
-                    &format!("{stage}_failed"),
-                    format!("{} Starting the analysis again retries what failed.", fault.message),
-                );
-            }
-        }
-        warnings
+    /// When the word at this byte of the text begins.
+    pub fn time_at(&self, offset: usize) -> Time {
+        self.word_starts.iter().rfind(|(start, _)| *start <= offset).map_or(self.span.start, |(_, at)| *at)
     }
 }
 
-fn main_language(speech: &[SpeechLine]) -> Option<String> {
-    let mut spoken: BTreeMap<&str, Time> = BTreeMap::new();
-    for line in speech {
-        let total = spoken.entry(&line.language).or_default();
-        *total = *total + line.span().length();
+/// A link to a moment, from a [`Record::link`]. It is rounded down, so that the first word is not cut.
+pub fn link_to(link: &str, at: Time) -> String {
+    format!("{link}{}", at.as_ms() / 1000)
+}
+
+impl Record {
+    pub fn link_to(&self, at: Time) -> String {
+        link_to(&self.link, at)
     }
-    spoken.into_iter().max_by_key(|&(_, time)| time).map(|(language, _)| language.to_owned())
+
+    /// Track by track.
+    pub fn lines(&self) -> impl Iterator<Item = Line> {
+        let said = self.speech.iter().map(|line| Line::spoken(line, Medium::Speech));
+        let shown = self.screen_text.iter().map(|line| Line {
+            span: line.span(),
+            medium: if line.kind == Kind::Subtitle { Medium::Subtitle } else { Medium::Screen },
+            text: line.text.clone(),
+            word_starts: Vec::new(),
+        });
+        said.chain(self.captions.iter().map(|line| Line::spoken(line, Medium::Caption))).chain(shown)
+    }
+
+    /// What it says of one span. Lines that reach into the span are kept whole, with their own times.
+    pub fn within(&self, span: Span) -> Self {
+        let screen_text: Vec<ScreenLine> =
+            self.screen_text.iter().filter(|line| line.span().meets(span)).cloned().collect();
+        let spoken = |lines: &[SpeechLine]| {
+            // At the span's edge a line's subtitle may have fallen outside.
+            let is_shown =
+                |line: &SpeechLine| screen_text.iter().any(|cue| cue.spoken && cue.span().meets(line.span()));
+            let kept = |line: &SpeechLine| SpeechLine { subtitled: line.subtitled && is_shown(line), ..line.clone() };
+            lines.iter().filter(|line| line.span().meets(span)).map(kept).collect()
+        };
+        let shot =
+            |shot: &Shot| Shot { entry: if shot.start < span.start { Entry::Start } else { shot.entry }, ..*shot };
+        Self {
+            speech: spoken(&self.speech),
+            captions: spoken(&self.captions),
+            screen_text,
+            shots: self.shots.iter().filter(|shot| Span::new(shot.start, shot.end).meets(span)).map(shot).collect(),
+            frames: Vec::new(),
+            coverage: self.coverage.within(span),
+            video_id: self.video_id.clone(),
+            title: self.title.clone(),
+            link: self.link.clone(),
+            language: self.language.clone(),
+            warnings: self.warnings.clone(),
+            ..*self
+        }
+    }
+
+    pub fn leave_out_speech(&mut self) {
+        (self.speech, self.captions) = (Vec::new(), Vec::new());
+        self.screen_text.iter_mut().for_each(|line| (line.spoken, line.heard_instead) = (false, Vec::new()));
+        self.coverage.leave_out_speech();
+    }
+
+    /// Whether part of the video could not be examined.
+    pub fn has_failures(&self) -> bool {
+        self.warnings.iter().any(|warning| warning.code.ends_with("_failed"))
+    }
 }

@@ -45,6 +45,16 @@ pub struct Sound {
     pub damaged: Vec<Span>,
 }
 
+/// Left and right samples at the file's own rate. Where the file has none, they are zero.
+pub struct Stereo {
+    pub span: Span,
+    pub rate: u32,
+    /// In the file.
+    pub channels: u32,
+    pub pairs: Vec<[f32; 2]>,
+    pub damaged: Vec<Span>,
+}
+
 /// What the recogniser made of one line.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Reading {

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::crosscheck::Difference;
 use crate::{Code, Fault, Span, Time};
 
 /// The rate, in samples a second, at which sound is handed to the models.
@@ -93,6 +94,8 @@ pub struct Heard {
 #[serde(rename_all = "snake_case")]
 pub enum SpeechSource {
     Asr,
+    Captions,
+    AutoCaptions,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -102,11 +105,31 @@ pub struct SpeechLine {
     pub text: String,
     pub source: SpeechSource,
     pub language: String,
-    pub engine: SpeechEngine,
+    /// Captions have neither an engine nor words.
+    pub engine: Option<SpeechEngine>,
     pub words: Vec<Word>,
+    /// Burned-in subtitles say the same.
+    pub subtitled: bool,
+    /// Its numbers that contradict the screen.
+    pub differs: Vec<Difference>,
 }
 
 impl SpeechLine {
+    pub fn new(Span { start, end }: Span, text: String, source: SpeechSource, language: &str) -> Self {
+        let language = language.to_owned();
+        Self {
+            start,
+            end,
+            text,
+            source,
+            language,
+            engine: None,
+            words: Vec::new(),
+            subtitled: false,
+            differs: Vec::new(),
+        }
+    }
+
     pub fn span(&self) -> Span {
         Span::new(self.start, self.end)
     }
@@ -128,14 +151,16 @@ impl Utterance {
     }
 
     fn line(&self, words: &[Word]) -> SpeechLine {
+        let text = words.iter().map(|word| word.text.as_str()).collect::<String>().trim().to_owned();
         SpeechLine {
-            start: words[0].start,
-            end: words[words.len() - 1].end,
-            text: words.iter().map(|word| word.text.as_str()).collect::<String>().trim().to_owned(),
-            source: SpeechSource::Asr,
-            language: self.language.clone(),
-            engine: self.engine,
+            engine: Some(self.engine),
             words: words.iter().map(|word| Word { text: word.text.trim().to_owned(), ..*word }).collect(),
+            ..SpeechLine::new(
+                Span::new(words[0].start, words[words.len() - 1].end),
+                text,
+                SpeechSource::Asr,
+                &self.language,
+            )
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Time in a video, counted from the start of playback.
 
 use std::fmt;
-use std::ops::{Add, Div, Mul, Sub};
+use std::ops::{Add, Div, Mul, RangeInclusive, Sub};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -105,7 +105,7 @@ impl std::iter::Sum for Time {
 }
 
 /// From `start` up to, but not including, `end`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Span {
     pub start: Time,
     pub end: Time,
@@ -130,6 +130,16 @@ impl Span {
 
     pub fn overlap(self, other: Self) -> Time {
         (self.end.min(other.end) - self.start.max(other.start)).max(Time::ZERO)
+    }
+
+    /// Whether the two share a moment. A span without length stands for its start.
+    pub fn meets(self, other: Self) -> bool {
+        self.overlap(other) > Time::ZERO || other.contains(self.start)
+    }
+
+    /// The part of this span that lies in `other`.
+    pub fn within(self, other: Self) -> Self {
+        Self::new(self.start.max(other.start), self.end.min(other.end))
     }
 
     pub fn union(self, other: Self) -> Self {
@@ -187,6 +197,20 @@ impl Tile {
 
     pub fn all(duration: Time) -> impl Iterator<Item = Self> {
         (0..Self::count(duration)).map(Self)
+    }
+
+    /// The tile that holds a moment, or the nearest.
+    pub fn at(time: Time, duration: Time) -> Self {
+        Self((time.as_ms() / Self::LENGTH.as_ms()).clamp(0, i64::from(Self::count(duration)) - 1) as u32)
+    }
+
+    /// The numbers of the tiles that a span touches.
+    pub fn range(span: Span, duration: Time) -> RangeInclusive<u32> {
+        Self::at(span.start, duration).0..=Self::at(span.end - Time::ms(1), duration).0
+    }
+
+    pub fn covering(span: Span, duration: Time) -> impl Iterator<Item = Self> {
+        Self::range(span, duration).map(Self)
     }
 
     pub fn start(self) -> Time {

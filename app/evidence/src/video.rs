@@ -2,10 +2,10 @@
 
 use std::fmt;
 use std::ops::RangeInclusive;
-use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::record::Warning;
 use crate::speech::SpeechEngine;
 use crate::{Code, Fault, Size, Span, Time};
 
@@ -32,6 +32,16 @@ pub enum Stream<T> {
 impl<T> Stream<T> {
     pub fn present(&self) -> Option<&T> {
         if let Self::Present(stream) = self { Some(stream) } else { None }
+    }
+
+    pub fn needed(&self, noun: &str) -> Result<&T, Fault> {
+        match self {
+            Self::Present(stream) => Ok(stream),
+            Self::Absent => Err(Code::NoTrack.because(format!("The file has no {noun}."))),
+            Self::Undecodable(codec) => {
+                Err(Code::UnsupportedCodec.because(format!("The {noun} ({codec}) cannot be decoded.")))
+            }
+        }
     }
 }
 
@@ -62,15 +72,79 @@ impl Probe {
     pub fn span(&self) -> Span {
         Span::new(Time::ZERO, self.duration)
     }
+
+    /// What is wrong with the file itself.
+    pub fn warnings(&self) -> Vec<Warning> {
+        let end = self.duration;
+        let truncated = self
+            .claimed_duration
+            .map(|claimed| format!("The file is incomplete: it claims to last {claimed:.1} but ends at {end:.1}."));
+        let undecodable = |fault: Option<Fault>| {
+            fault.filter(|fault| fault.code == Code::UnsupportedCodec).map(|fault| fault.message)
+        };
+        let all = [
+            ("truncated", truncated),
+            ("picture_failed", undecodable(self.size().err())),
+            ("speech_failed", undecodable(self.sound.needed("sound").err())),
+        ];
+        all.into_iter().filter_map(|(code, message)| Some(Warning::new(code, message?))).collect()
+    }
+
+    pub fn size(&self) -> Result<Size, Fault> {
+        self.picture.needed("picture").copied()
+    }
+
+    /// A caller's choice of sound track, or `None` if it is the one that would be taken anyway.
+    pub fn sound_track(&self, wanted: Option<usize>) -> Result<Option<usize>, Fault> {
+        let Some(wanted) = wanted else { return Ok(None) };
+        match self.sound.needed("sound track")? {
+            track if (1..=track.of).contains(&wanted) => Ok((wanted != track.number).then_some(wanted)),
+            track => {
+                Err(Code::InvalidArgument
+                    .because(format!("sound_track must be from 1 to {} for this video.", track.of)))
+            }
+        }
+    }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Depth {
-    Quick,
-    #[default]
-    Standard,
-    Deep,
+/// One of a file's sound or caption tracks, as its header describes it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TrackLabel {
+    /// Among the tracks of its kind, from 1.
+    pub number: usize,
+    pub codec: String,
+    pub language: Option<String>,
+    pub title: Option<String>,
+}
+
+impl fmt::Display for TrackLabel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let facts: Vec<&str> =
+            [self.language.as_deref(), self.title.as_deref(), Some(&self.codec)].into_iter().flatten().collect();
+        write!(f, "track {} ({})", self.number, facts.join(", "))
+    }
+}
+
+crate::named! {
+    pub enum Depth ("depth") {
+        Quick = "quick",
+        #[default]
+        Standard = "standard",
+        Deep = "deep",
+    }
+}
+
+crate::named! {
+    /// When speech is recognised from the sound.
+    pub enum Recognition ("recognition") {
+        /// Where no captions match it.
+        #[default]
+        Auto = "auto",
+        /// Whatever captions there are.
+        Always = "always",
+        /// Even where no voice is detected, as in singing.
+        AllSound = "all_sound",
+    }
 }
 
 impl Depth {
@@ -93,22 +167,6 @@ impl Depth {
     }
 }
 
-impl fmt::Display for Depth {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-impl FromStr for Depth {
-    type Err = Fault;
-    fn from_str(name: &str) -> Result<Self, Fault> {
-        [Self::Quick, Self::Standard, Self::Deep]
-            .into_iter()
-            .find(|depth| depth.to_string() == name)
-            .ok_or_else(|| Code::InvalidArgument.because("The depth must be quick, standard or deep."))
-    }
-}
-
 /// All that a caller can ask for that changes the result. Equal options on one video share one job.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Options {
@@ -118,6 +176,11 @@ pub struct Options {
     pub language: Option<String>,
     /// One engine for everything, in place of the best one for each language.
     pub speech_engine: Option<SpeechEngine>,
+    /// Counted from 1, where it is not the one that a player would choose.
+    #[serde(default)]
+    pub sound_track: Option<usize>,
+    #[serde(default)]
+    pub recognition: Recognition,
 }
 
 impl Options {
@@ -133,6 +196,8 @@ impl Options {
             frames: depth.frames().min(max_frames.unwrap_or(usize::MAX)),
             language: language.map(crate::speech::language_code).transpose()?,
             speech_engine: None,
+            sound_track: None,
+            recognition: Recognition::Auto,
         })
     }
 }

@@ -1,12 +1,15 @@
 //! Rules that must hold for any input. The seed is fixed, so a failure repeats.
 
-use evidence::record::{Findings, Tiles};
+use evidence::export::{self, Track};
+use evidence::findings::{Findings, Tiles};
 use evidence::screen::{Seen, Sighting, fold};
+use evidence::search::{self, Match, Query};
 use evidence::shots::{Change, Look};
 use evidence::speech::{Heard, SpeechEngine, Utterance, Word};
-use evidence::timeline::{self, Cursor};
+use evidence::timeline::{Cursor, Timeline};
+use evidence::tokens::{tokens, tokens_with_numbers};
 use evidence::video::SoundTrack;
-use evidence::{Code, Depth, Probe, Record, Rect, Size, Span, Stream, Tile, Time, VideoId, picks, srt};
+use evidence::{Code, Depth, Options, Probe, Record, Rect, Size, Span, Stream, Tile, Time, VideoId, picks};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -41,9 +44,17 @@ fn utterance() -> impl Strategy<Value = Utterance> {
 fn record(heard: Tiles<Heard>, seen: Tiles<Seen>) -> Record {
     let (picture, sound) = (Stream::Present(Size::new(1280, 720)), Stream::Present(SoundTrack { number: 1, of: 1 }));
     let probe = Probe { duration: DURATION, claimed_duration: None, title: None, picture, sound };
-    let findings =
-        Findings { probe: &probe, depth: Depth::Standard, heard, seen, frames: None, text_reader: "a reader" };
-    findings.into_record(VideoId("id".into()), "title".into())
+    let findings = Findings {
+        probe: &probe,
+        options: &Options::new(Depth::Standard, None, None).unwrap(),
+        captioned: None,
+        heard,
+        seen,
+        frames: None,
+        text_reader: "a reader",
+        is_quick: false,
+    };
+    findings.into_record(VideoId("id".into()), "title".into(), "file:///video#t=".into())
 }
 
 proptest! {
@@ -98,16 +109,40 @@ proptest! {
         };
         let (mut paged, mut cursor) = (Vec::new(), Some(Cursor::default()));
         while let Some(from) = cursor {
-            let page = timeline::page(&record, from.to_string().parse().unwrap(), bytes);
+            let page = Timeline::whole(&record).page(from.to_string().parse().unwrap(), bytes);
             prop_assert!(page.text.len() <= bytes || rows(&page.text).len() == 1);
             paged.extend(rows(&page.text));
             cursor = page.next;
         }
-        let whole = timeline::whole(&record);
+        let whole = Timeline::whole(&record).text();
         prop_assert_eq!(paged, rows(&whole));
         prop_assert!(!whole.contains(['\u{1b}', '\u{2028}']) && !whole.contains("\n## 0:00 ") && !whole.contains("\n## 0:00\n"), "{}", whole);
-        let srt = srt::write(record.screen_text.iter().map(|line| (line.span(), line.text.as_str())));
+        let srt = export::srt(&record, Track::ScreenText);
         prop_assert!(srt.matches("-->").count() == srt.matches("\n\n").count() && !srt.contains("<b>"));
+        let vtt = export::vtt(&record, Track::ScreenText);
+        prop_assert!(vtt.matches("-->").count() + 1 == vtt.matches("\n\n").count() && !vtt.contains('<'));
+        let notes = export::markdown(&record, &[]);
+        prop_assert!(notes.lines().all(|line| line.starts_with("      ") || !line.contains("<b>")) && !notes.contains("\n## 0:00\n"));
+    }
+
+    #[test]
+    fn any_run_of_spoken_words_is_found_exactly_and_at_its_time(mut utterance in utterance(), first in 0..70usize, count in 1..13usize) {
+        // Long enough to fill several passages.
+        utterance.words.iter_mut().for_each(|word| word.text = word.text.replace(' ', " internationally-misunderstood"));
+        let run = Vec::from_iter(utterance.words.iter().skip(first % utterance.words.len()).take(count).cloned());
+        let record = record(Tiles::from([(Tile(0), Ok(Heard { utterances: vec![utterance], ..Heard::default() }))]), Tiles::new());
+        let query = Query::new(&run.iter().map(|word| word.text.to_uppercase()).collect::<String>()).unwrap();
+        let passages = search::passages(&[record]);
+        let proposed = passages.iter().filter(|passage| passage.terms().iter().any(|term| query.terms().contains(term)));
+        let hits = Vec::from_iter(proposed.flat_map(|passage| query.hits(passage)));
+        prop_assert!(hits.iter().any(|hit| hit.closeness == Match::Exact && hit.start <= run[0].start && run[0].start <= hit.end));
+    }
+
+    #[test]
+    fn any_text_is_cut_into_tokens_that_lie_in_it(text in "([0-9]|[.,$%½㍿ 点一二十百万分之這é]|one |point |million |k|th| oh){0,30}") {
+        for token in tokens(&text).into_iter().chain(tokens_with_numbers(&text)) {
+            prop_assert!(!token.text.is_empty() && text.get(token.source).is_some());
+        }
     }
 
     #[test]
@@ -120,7 +155,7 @@ proptest! {
             let holds = |spans: &Vec<Span>| spans.iter().any(|span| span.contains(tile.start()));
             prop_assert_eq!([&track.pending, &track.examined, &track.failed].map(holds), [0, 1, 2].map(|one| one == state));
         }
-        prop_assert_eq!(timeline::whole(&record).contains("FAILED"), !track.failed.is_empty());
+        prop_assert_eq!(Timeline::whole(&record).text().contains("FAILED"), !track.failed.is_empty());
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! The MCP tools, over standard input and output and over HTTP.
 
 mod arguments;
+mod call;
 mod reply;
 mod tools;
 mod transport;

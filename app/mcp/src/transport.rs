@@ -17,8 +17,7 @@ use crate::tools::Tools;
 
 /// Whoever started this process can read the same files as it can.
 pub async fn serve_stdio(client: Arc<Client>) -> io::Result<()> {
-    let service =
-        Tools { client, caller: Caller::Owner }.serve(rmcp::transport::stdio()).await.map_err(io::Error::other)?;
+    let service = Tools::new(client, Caller::Owner).serve(rmcp::transport::stdio()).await.map_err(io::Error::other)?;
     service.waiting().await.map(drop).map_err(io::Error::other)
 }
 
@@ -29,7 +28,7 @@ pub async fn serve_http(client: Arc<Client>, listener: TcpListener) -> io::Resul
         .with_legacy_session_mode(false)
         .with_json_response(true)
         .with_allowed_origins(["127.0.0.1", "localhost"].map(|host| format!("http://{host}:{port}")));
-    let tools = Tools { client: client.clone(), caller: Caller::Remote };
+    let tools = Tools::new(client.clone(), Caller::Remote);
     let mcp = StreamableHttpService::new(move || Ok(tools.clone()), Arc::new(NeverSessionManager::default()), config);
     let health = async || Json(json!({"status": "ok", "version": env!("CARGO_PKG_VERSION")}));
     let readiness = async move || match tokio::task::spawn_blocking(move || client.check()).await {

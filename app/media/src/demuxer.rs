@@ -175,13 +175,12 @@ impl Demuxer {
         (last.position >= length as i64).then(|| track.time(duration.max(last.timestamp)))
     }
 
-    /// A decoder on one thread: the engine runs as many of them as there are cores.
-    pub(crate) fn decoder(&self, track: Track) -> Result<decoder::Opened> {
+    pub(crate) fn decoder(&self, track: Track, threads: usize) -> Result<decoder::Opened> {
         let stream = self.stream(track)?;
         let mut decoder = codec::Context::from_parameters(stream.parameters())?.decoder();
         decoder.set_packet_time_base(stream.time_base());
         let mut options = Dictionary::new();
-        options.set("threads", "1");
+        options.set("threads", &threads.to_string());
         options.set("max_pixels", &(evidence::Probe::LARGEST.area() * 2).to_string());
         let codec = decoder::find(stream.parameters().id()).ok_or(Error::DecoderNotFound)?;
         Ok(decoder.open_as_with(codec, options)?)
@@ -258,7 +257,7 @@ impl Demuxer {
     /// Selects one stream and goes to a key packet no later than `at`, whose time it returns, or else to the start.
     pub(crate) fn seek(&mut self, track: Track, at: Time) -> Result<Option<Time>> {
         self.select(vec![track.index]);
-        let is_sound = self.sound.is_some_and(|sound| sound.index == track.index);
+        let is_sound = self.stream(track)?.parameters().medium() == Type::Audio;
         let mut back = Time::ZERO;
         while back < at {
             let landed = self.jump(track, at - back);

@@ -8,7 +8,7 @@ use evidence::Size;
 use ffmpeg_next::format::context::Input;
 use ffmpeg_next::packet::Ref;
 use ffmpeg_next::software::scaling;
-use ffmpeg_next::{Error, Packet, Rational, Stream, color, ffi, frame};
+use ffmpeg_next::{Error, Packet, Rational, Stream, codec, color, ffi, frame};
 
 fn checked(status: i32) -> Result<i32, Error> {
     if status < 0 { Err(Error::from(status)) } else { Ok(status) }
@@ -63,13 +63,39 @@ pub fn coded_size(stream: &Stream) -> Size {
     Size::new(parameters.width.unsigned_abs(), parameters.height.unsigned_abs())
 }
 
-/// The title, if it is in UTF-8. `ffmpeg-next` does not check that.
 pub fn title(input: &Input) -> Option<String> {
-    // SAFETY: the context is open, and an entry's value is a C string that lives as long as the context.
+    // SAFETY: the context is open, and its metadata lives as long as it does.
+    unsafe { tag((*input.as_ptr()).metadata, c"title") }
+}
+
+pub fn stream_tag(stream: &Stream, name: &CStr) -> Option<String> {
+    // SAFETY: the stream is alive, and its metadata lives as long as it does.
+    unsafe { tag((*stream.as_ptr()).metadata, name) }
+}
+
+/// The tag's value, if it is in UTF-8. `ffmpeg-next` does not check that.
+///
+/// # Safety
+/// `metadata` must be null or a live dictionary.
+unsafe fn tag(metadata: *const ffi::AVDictionary, name: &CStr) -> Option<String> {
+    // SAFETY: an entry's value is a C string that lives as long as the dictionary.
     unsafe {
-        let entry = ffi::av_dict_get((*input.as_ptr()).metadata, c"title".as_ptr(), ptr::null(), 0).as_ref()?;
+        let entry = ffi::av_dict_get(metadata, name.as_ptr(), ptr::null(), 0).as_ref()?;
         CStr::from_ptr(entry.value).to_str().ok().map(str::to_owned)
     }
+}
+
+pub fn is_text_codec(id: codec::Id) -> bool {
+    // SAFETY: descriptors are static.
+    unsafe { ffi::avcodec_descriptor_get(id.into()).as_ref() }
+        .is_some_and(|codec| codec.props & ffi::AV_CODEC_PROP_TEXT_SUB != 0)
+}
+
+/// The sample rate and the number of channels.
+pub fn sound_format(stream: &Stream) -> (u32, u32) {
+    // SAFETY: a stream always has parameters, and they live as long as it does.
+    let parameters = unsafe { &*(*stream.as_ptr()).codecpar };
+    (parameters.sample_rate.unsigned_abs(), parameters.ch_layout.nb_channels.unsigned_abs())
 }
 
 pub fn seek_timestamp(input: &mut Input, stream: usize, timestamp: i64) -> bool {
@@ -159,8 +185,8 @@ impl Resampler {
                 0,
                 ptr::null_mut(),
             ))?;
-            if layout.nb_channels > 2 && layout.order != ffi::AVChannelOrder::AV_CHANNEL_ORDER_NATIVE {
-                // No standard layout has this many channels, so all count alike.
+            if layout.nb_channels == 1 || layout.order != ffi::AVChannelOrder::AV_CHANNEL_ORDER_NATIVE {
+                // FFmpeg would lower a single channel by 3 dB. Of more than any standard layout has, all count alike.
                 let weights = vec![1.0 / f64::from(layout.nb_channels); layout.nb_channels as usize * 2];
                 checked(ffi::swr_set_matrix(resampler.context, weights.as_ptr(), layout.nb_channels))?;
             }

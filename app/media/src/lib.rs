@@ -10,6 +10,7 @@ mod probe;
 mod sound;
 mod splices;
 mod tone_map;
+mod tracks;
 
 use evidence::{Code, Fault, Size, Time};
 
@@ -17,7 +18,8 @@ pub use demuxer::{Demuxer, Source};
 pub use develop::Developer;
 pub use pictures::{Frame, Pictures, Wanted};
 pub use probe::probe;
-pub use sound::sound;
+pub use sound::{sound, stereo};
+pub use tracks::{caption_packets, caption_tracks, sound_tracks};
 
 #[derive(Debug, thiserror::Error)]
 pub enum MediaError {

@@ -25,6 +25,8 @@ pub enum Wanted {
     Every(Time),
     /// In order.
     At(Vec<Time>),
+    /// Any frames, as long as they come often, and roughly: they are not deblocked.
+    Roughly,
 }
 
 impl Wanted {
@@ -33,6 +35,7 @@ impl Wanted {
             Self::Every(interval) => {
                 Time::ms((Time::ZERO - span.start).as_ms().rem_euclid(interval.as_ms())) < span.length()
             }
+            Self::Roughly => span.length() > Time::ms(50),
             Self::At(times) => times.get(times.partition_point(|&at| at < span.start)).is_some_and(|&at| at < span.end),
         }
     }
@@ -78,13 +81,17 @@ pub struct Pictures {
 }
 
 impl Pictures {
-    pub fn new(demuxer: &Demuxer, wanted: Wanted) -> Result<Self> {
+    pub fn new(demuxer: &Demuxer, wanted: Wanted, threads: usize) -> Result<Self> {
         let track = demuxer.picture.ok_or(Error::StreamNotFound)?;
         let stream = demuxer.stream(track)?;
         let matrix = stream.side_data().find(|data| data.kind() == side_data::Type::DisplayMatrix);
+        let mut decoder = demuxer.decoder(track, threads)?;
+        if wanted == Wanted::Roughly {
+            decoder.skip_loop_filter(Discard::All);
+        }
         Ok(Self {
             track,
-            decoder: demuxer.decoder(track)?,
+            decoder,
             wanted,
             orientation: matrix.map_or(Orientation::NoTransforms, |matrix| orientation(matrix.data())),
             ahead: VecDeque::new(),
@@ -113,8 +120,7 @@ impl Pictures {
     /// Where decoding went wrong within `span`.
     pub fn damage(&mut self, span: Span) -> Vec<Span> {
         self.damage.retain(|damage| damage.end > span.start);
-        let clipped =
-            self.damage.iter().map(|damage| Span::new(damage.start.max(span.start), damage.end.min(span.end)));
+        let clipped = self.damage.iter().map(|damage| damage.within(span));
         Span::joined(clipped.filter(|damage| damage.length() > Time::ZERO), Time::secs(1))
     }
 

@@ -72,19 +72,19 @@ fn picture_size(demuxer: &mut Demuxer, track: Track) -> Result<Option<Size>> {
     let within_limit =
         |size: Size| if size.area() > Probe::LARGEST.area() { Err(MediaError::TooLarge(size)) } else { Ok(size) };
     within_limit(ffi::coded_size(&demuxer.stream(track)?))?;
-    let mut pictures = Pictures::new(demuxer, Wanted::At(Vec::new()))?;
+    let mut pictures = Pictures::new(demuxer, Wanted::At(Vec::new()), 1)?;
     pictures.go_to(demuxer, Time::ZERO)?;
     pictures.advance(demuxer, Probe::LONGEST * 2)?;
     pictures.current().map(|frame| within_limit(frame.displayed_size())).transpose()
 }
 
 fn sound_track(demuxer: &mut Demuxer, track: Track) -> Result<Option<SoundTrack>> {
-    demuxer.decoder(track)?;
-    let tracks = || demuxer.input.streams().filter(|stream| stream.parameters().medium() == Type::Audio);
-    Ok(Some(SoundTrack {
-        number: tracks().filter(|stream| stream.index() <= track.index).count(),
-        of: tracks().count(),
-    }))
+    demuxer.decoder(track, 1)?;
+    let labels = crate::tracks::labels(demuxer, Type::Audio);
+    Ok(labels
+        .iter()
+        .find(|(index, _)| *index == track.index)
+        .map(|(_, label)| SoundTrack { number: label.number, of: labels.len() }))
 }
 
 /// Where the header says that playback ends. Formats differ on whether a late start counts in the duration, so

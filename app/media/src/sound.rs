@@ -1,13 +1,14 @@
-//! Decodes a span of sound to mono, with every sample at its own timestamp: late starts and gaps stay silent.
+//! Decodes a span of sound, with every sample at its own timestamp: late starts and gaps stay silent.
 
-use evidence::signal::Sound;
-use evidence::speech::{SAMPLE_RATE, samples_in};
+use evidence::signal::{Sound, Stereo};
+use evidence::speech::SAMPLE_RATE;
 use evidence::{Span, Time};
+use ffmpeg_next::media::Type;
 use ffmpeg_next::{Error, frame};
 
-use crate::demuxer::END_SLACK;
-use crate::ffi::Resampler;
-use crate::{Demuxer, Result};
+use crate::demuxer::{END_SLACK, Track};
+use crate::ffi::{self, Resampler};
+use crate::{Demuxer, Result, tracks};
 
 /// Codecs need a few packets before their output is right.
 const WARM_UP: Time = Time::ms(300);
@@ -16,13 +17,36 @@ const JITTER: f64 = 0.05;
 /// A bad packet here and there loses no word.
 const SHORTEST_DAMAGE: Time = Time::ms(100);
 
-/// The same span always gives the same samples, whatever was decoded before.
-pub fn sound(demuxer: &mut Demuxer, span: Span) -> Result<Sound> {
-    let track = demuxer.sound.ok_or(Error::StreamNotFound)?;
-    let mut decoder = demuxer.decoder(track)?;
+/// Higher rates are measured at this one.
+const HIGHEST_RATE: u32 = 192_000;
+const LOWEST_RATE: u32 = 4000;
+
+/// For the models. `number` chooses a sound track, counted from 1.
+pub fn sound(demuxer: &mut Demuxer, span: Span, number: Option<usize>) -> Result<Sound> {
+    let (pairs, damaged) = decode(demuxer, track(demuxer, number)?, span, SAMPLE_RATE as u32)?;
+    let (samples, anti_phase) = mix(&pairs);
+    Ok(Sound { start: span.start, samples, anti_phase, damaged })
+}
+
+/// For measuring.
+pub fn stereo(demuxer: &mut Demuxer, span: Span, number: Option<usize>) -> Result<Stereo> {
+    let track = track(demuxer, number)?;
+    let (rate, channels) = ffi::sound_format(&demuxer.stream(track)?);
+    let rate = rate.clamp(LOWEST_RATE, HIGHEST_RATE);
+    decode(demuxer, track, span, rate).map(|(pairs, damaged)| Stereo { span, rate, channels, pairs, damaged })
+}
+
+fn track(demuxer: &Demuxer, number: Option<usize>) -> Result<Track> {
+    let numbered = |number| tracks::labels(demuxer, Type::Audio).into_iter().find(|(_, label)| label.number == number);
+    Ok(number.map_or(demuxer.sound, |number| demuxer.track(numbered(number)?.0)).ok_or(Error::StreamNotFound)?)
+}
+
+/// The samples, and where they are damaged. The same span always gives the same, whatever was decoded before.
+fn decode(demuxer: &mut Demuxer, track: Track, span: Span, rate: u32) -> Result<(Vec<[f32; 2]>, Vec<Span>)> {
+    let mut decoder = demuxer.decoder(track, 1)?;
     demuxer.seek(track, span.start - WARM_UP)?;
-    let mut tape =
-        Tape { start: span.start.as_secs_f64(), pairs: vec![[0.0; 2]; samples_in(span.length())], run: None };
+    let length = span.length().as_ms().max(0) as usize * rate as usize / 1000;
+    let mut tape = Tape { start: span.start.as_secs_f64(), rate, pairs: vec![[0.0; 2]; length], run: None };
     let (mut damaged, mut reached) = (Vec::new(), span.start - END_SLACK);
     let mut frame = frame::Audio::empty();
     loop {
@@ -52,15 +76,15 @@ pub fn sound(demuxer: &mut Demuxer, span: Span) -> Result<Sound> {
         }
     }
     tape.end_run()?;
-    let clipped = damaged.into_iter().map(|damage| Span::new(damage.start.max(span.start), damage.end.min(span.end)));
+    let clipped = damaged.into_iter().map(|damage| damage.within(span));
     let mut damaged = Span::joined(clipped.filter(|damage| damage.length() > Time::ZERO), Time::ms(500));
     damaged.retain(|damage| damage.length() >= SHORTEST_DAMAGE);
-    let (samples, anti_phase) = mix(&tape.pairs);
-    Ok(Sound { start: span.start, samples, anti_phase, damaged })
+    Ok((tape.pairs, damaged))
 }
 
 struct Tape {
     start: f64,
+    rate: u32,
     pairs: Vec<[f32; 2]>,
     run: Option<Run>,
 }
@@ -79,8 +103,8 @@ impl Tape {
         let at = at.or(self.run.as_ref().map(|run| run.due)).unwrap_or(self.start);
         if self.run.as_ref().is_none_or(|run| (run.due - at).abs() > JITTER || !run.resampler.accepts(frame)) {
             self.end_run()?;
-            let position = ((at - self.start) * SAMPLE_RATE as f64).round() as i64;
-            self.run = Some(Run { resampler: Resampler::new(frame, SAMPLE_RATE as i32)?, due: at, position });
+            let position = ((at - self.start) * f64::from(self.rate)).round() as i64;
+            self.run = Some(Run { resampler: Resampler::new(frame, self.rate as i32)?, due: at, position });
         }
         self.write(Some(frame))
     }

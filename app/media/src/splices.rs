@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use evidence::Time;
+use ffmpeg_next::media::Type;
 
 use crate::{Demuxer, Result};
 
@@ -22,8 +23,8 @@ pub(crate) struct Splices {
 impl Splices {
     /// Reads every packet once, without decoding.
     pub fn scan(demuxer: &mut Demuxer) -> Result<Self> {
-        let tracks: Vec<_> = demuxer.picture.into_iter().chain(demuxer.sound).collect();
-        demuxer.select(tracks.iter().map(|track| track.index).collect());
+        let sounds = crate::tracks::labels(demuxer, Type::Audio).into_iter().map(|(index, _)| index);
+        demuxer.select(demuxer.picture.map(|track| track.index).into_iter().chain(sounds).collect());
         let mut splices = Self::default();
         let mut reached: HashMap<usize, Time> = HashMap::new();
         // All streams of these formats count in the same ticks, so they can share a shift and stay in step.

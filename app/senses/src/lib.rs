@@ -3,10 +3,10 @@
 //! [`speech::Listener`] and [`screen::Ocr`] run the models. [`screen::Tracker`] and [`motion::Motion`] need none,
 //! and run beside the decoder.
 
-mod chinese;
 pub mod motion;
 mod runtime;
 pub mod screen;
+pub mod sound;
 pub mod speech;
 
 use evidence::{Code, Fault};

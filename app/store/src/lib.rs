@@ -2,19 +2,27 @@
 //!
 //! Each write is a transaction of its own and is durable when it returns, so a process may be killed at any time.
 
+mod index;
+
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::path::Path;
+use std::time::SystemTime;
 
 use evidence::{Code, Fault, Tile, VideoId};
 use redb::{Database, DatabaseError, ReadableDatabase, ReadableTable, TableDefinition, WriteTransaction};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use index::{Index, Indexed};
+
 /// redb's default is 1 GiB.
 const CACHE_BYTES: usize = 8 << 20;
 
 /// Keyed by video, recipe and tile. A recipe names its values' layout, so they can be compact.
 const TILES: TableDefinition<(&str, &str, u32), &[u8]> = TableDefinition::new("tiles");
+/// For each video, a number that changes whenever its row, its jobs or its tiles do.
+const REVISIONS: TableDefinition<&[u8], u64> = TableDefinition::new("revisions");
 
 /// Tables of JSON, which can gain fields.
 #[derive(Clone, Copy)]
@@ -53,6 +61,14 @@ impl From<StoreError> for Fault {
 
 type Result<T> = std::result::Result<T, StoreError>;
 
+/// The clock only keeps a new database from repeating the revisions of one that was deleted.
+fn revise(write: &WriteTransaction, video: &[u8]) -> Result<()> {
+    let mut table = write.open_table(REVISIONS).map_err(failed)?;
+    let now = || SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
+    let next = table.get(video).map_err(failed)?.map_or_else(now, |last| last.value() + 1);
+    table.insert(video, next).map(drop).map_err(failed)
+}
+
 pub struct Store(Database);
 
 impl Store {
@@ -62,10 +78,14 @@ impl Store {
             Err(DatabaseError::DatabaseAlreadyOpen) => return Ok(None),
             opened => Self(opened.map_err(failed)?),
         };
-        if store.0.begin_read().map_err(failed)?.open_table(TILES).is_err() {
+        if store.0.begin_read().map_err(failed)?.open_table(REVISIONS).is_err() {
             store.write(|write| {
                 for table in [Table::Videos, Table::Jobs, Table::Files] {
                     write.open_table(table.definition()).map_err(failed)?;
+                }
+                write.open_table(REVISIONS).map_err(failed)?;
+                for row in write.open_table(Table::Videos.definition()).map_err(failed)?.iter().map_err(failed)? {
+                    revise(write, row.map_err(failed)?.0.value())?;
                 }
                 write.open_table(TILES).map(drop).map_err(failed)
             })?;
@@ -94,6 +114,29 @@ impl Store {
         rows.map(|row| serde_json::from_slice(row.map_err(failed)?.1.value()).map_err(failed)).collect()
     }
 
+    pub fn keys(&self, table: Table) -> Result<Vec<Vec<u8>>> {
+        let table = self.0.begin_read().map_err(failed)?.open_table(table.definition()).map_err(failed)?;
+        table.iter().map_err(failed)?.map(|row| Ok(row.map_err(failed)?.0.value().to_vec())).collect()
+    }
+
+    pub fn revision(&self, video: &VideoId) -> Result<u64> {
+        let table = self.0.begin_read().map_err(failed)?.open_table(REVISIONS).map_err(failed)?;
+        Ok(table.get(video.0.as_bytes()).map_err(failed)?.map_or(0, |revision| revision.value()))
+    }
+
+    /// Of every video in the catalogue.
+    pub fn revisions(&self) -> Result<BTreeMap<VideoId, u64>> {
+        let read = self.0.begin_read().map_err(failed)?;
+        let (videos, revisions) =
+            (read.open_table(Table::Videos.definition()).map_err(failed)?, read.open_table(REVISIONS).map_err(failed)?);
+        let rows = videos.iter().map_err(failed)?.map(|row| {
+            let id = row.map_err(failed)?.0;
+            let revision = revisions.get(id.value()).map_err(failed)?.map_or(0, |revision| revision.value());
+            Ok((VideoId(String::from_utf8_lossy(id.value()).into_owned()), revision))
+        });
+        rows.collect()
+    }
+
     /// Writes nothing if the row is already so.
     pub fn put<T: Serialize + DeserializeOwned + PartialEq>(
         &self,
@@ -106,6 +149,9 @@ impl Store {
         }
         let row = serde_json::to_vec(row).map_err(failed)?;
         self.write(|write| {
+            if matches!(table, Table::Videos | Table::Jobs) {
+                revise(write, key.as_ref())?;
+            }
             write
                 .open_table(table.definition())
                 .map_err(failed)?
@@ -118,6 +164,7 @@ impl Store {
     pub fn put_tile(&self, video: &VideoId, recipe: &str, tile: Tile, result: &impl Serialize) -> Result<()> {
         let bytes = postcard::to_stdvec(result).map_err(failed)?;
         self.write(|write| {
+            revise(write, video.0.as_bytes())?;
             write
                 .open_table(TILES)
                 .map_err(failed)?
@@ -127,15 +174,21 @@ impl Store {
         })
     }
 
-    pub fn has_tile(&self, video: &VideoId, recipe: &str, tile: Tile) -> Result<bool> {
-        let table = self.0.begin_read().map_err(failed)?.open_table(TILES).map_err(failed)?;
-        Ok(table.get((video.0.as_str(), recipe, tile.0)).map_err(failed)?.is_some())
+    pub fn tile<T: DeserializeOwned>(&self, video: &VideoId, recipe: &str, tile: Tile) -> Result<Option<T>> {
+        Ok(self.tiles(video, recipe, tile.0..=tile.0)?.remove(&tile))
     }
 
     /// `T` may be the first part of what was stored, and then the rest is not decoded.
-    pub fn tiles<T: DeserializeOwned>(&self, video: &VideoId, recipe: &str) -> Result<BTreeMap<Tile, T>> {
+    pub fn tiles<T: DeserializeOwned>(
+        &self,
+        video: &VideoId,
+        recipe: &str,
+        numbers: RangeInclusive<u32>,
+    ) -> Result<BTreeMap<Tile, T>> {
         let table = self.0.begin_read().map_err(failed)?.open_table(TILES).map_err(failed)?;
-        let rows = table.range((video.0.as_str(), recipe, 0)..=(video.0.as_str(), recipe, u32::MAX)).map_err(failed)?;
+        let rows = table
+            .range((video.0.as_str(), recipe, *numbers.start())..=(video.0.as_str(), recipe, *numbers.end()))
+            .map_err(failed)?;
         rows.map(|row| {
             let (key, bytes) = row.map_err(failed)?;
             Ok((Tile(key.value().2), postcard::from_bytes(bytes.value()).map_err(failed)?))
@@ -148,6 +201,7 @@ impl Store {
             return Ok(());
         }
         self.write(|write| {
+            revise(write, video.0.as_bytes())?;
             let mut table = write.open_table(TILES).map_err(failed)?;
             tiles.iter().try_for_each(|(recipe, tile)| {
                 table.remove((video.0.as_str(), recipe.as_str(), tile.0)).map(drop).map_err(failed)
@@ -175,6 +229,6 @@ mod tests {
         store.remove_tiles(&a, &[("r".into(), Tile(7))]).unwrap();
         drop(store);
         let store = Store::open(&path).unwrap().unwrap();
-        assert_eq!(store.tiles::<u8>(&a, "r").unwrap(), BTreeMap::from([(Tile(0), 2), (Tile(1), 1)]));
+        assert_eq!(store.tiles::<u8>(&a, "r", 0..=9).unwrap(), BTreeMap::from([(Tile(0), 2), (Tile(1), 1)]));
     }
 }

@@ -4,4 +4,6 @@ mod channel;
 mod messages;
 
 pub use channel::{Channel, decode, encode};
-pub use messages::{DecoderMessage, DecoderRequest, Grab, Grabbed, SensesRequest, TextModels};
+pub use messages::{
+    Charted, DecoderMessage, DecoderRequest, Framing, Grab, Grabbed, SensesRequest, TextModels, Tracks,
+};

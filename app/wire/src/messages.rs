@@ -1,21 +1,33 @@
 //! What the engine asks of its workers. Each request names the type that a successful answer holds.
 
-use evidence::screen::Sighting;
+use evidence::acoustics::{Acoustics, View};
+use evidence::screen::{Pass, Sighting};
 use evidence::signal::{Rgb, Sound, Still};
 use evidence::speech::SpeechEngine;
-use evidence::{Fault, Size, Span, Time};
+use evidence::video::TrackLabel;
+use evidence::{Fault, Rect, Size, Span, Time};
 use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
 
+/// A `track` is a sound track, counted from 1.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum DecoderRequest {
     /// [`evidence::Probe`]
     Probe,
+    /// [`Tracks`]
+    Tracks,
+    /// [`evidence::captions::Candidates`]: the caption tracks inside the file.
+    Captions,
     /// [`Sound`]
-    Sound(Span),
+    Sound { span: Span, track: Option<usize> },
+    /// [`Charted`]
+    Chart { span: Span, track: Option<usize>, view: View },
     /// [`evidence::screen::Seen`], with areas measured in a frame of `size`.
-    Watch { span: Span, interval: Time, size: Size, models: TextModels },
-    /// [`Grabbed`], with pictures that fit in `cell`, and their text if `read` names the models.
-    Grab { frames: Grab, cell: Size, read: Option<TextModels> },
+    Watch { span: Span, pass: Pass, size: Size, models: TextModels },
+    /// `Vec<Look>`: one for each span, as [`Grab::OneOfEach`] would choose it.
+    Skim(Vec<Span>),
+    /// [`Grabbed`], with a picture for each frame asked for, and their text if `read` names the models.
+    Grab { frames: Grab, framing: Framing, read: Option<TextModels>, threads: usize },
 }
 
 /// Both lists are in time order.
@@ -27,10 +39,32 @@ pub enum Grab {
     OneOfEach(Vec<Span>),
 }
 
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Framing {
+    /// The pictures are scaled down to fit in this.
+    pub cell: Size,
+    /// The part to keep, and the size of the frame that it is measured in.
+    pub crop: Option<(Rect, Size)>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Tracks {
+    pub sound: Vec<TrackLabel>,
+    pub captions: Vec<TrackLabel>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Charted {
+    pub acoustics: Acoustics,
+    pub png: ByteBuf,
+}
+
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Grabbed {
     pub stills: Vec<Still>,
     pub sightings: Vec<Sighting>,
+    /// Where decoding went wrong on the way to them.
+    pub damaged: Vec<Span>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -54,8 +88,9 @@ pub enum SensesRequest {
     FindPause(Sound),
     /// `BTreeMap<String, f32>`: the probability of each language, or nothing if there is too little speech.
     Identify(Sound),
-    /// [`evidence::speech::Heard`]. `certain` says that `language` is the caller's word and not a guess.
-    Hear { sound: Sound, language: Option<String>, certain: bool, engine: Option<SpeechEngine> },
+    /// [`evidence::speech::Heard`]. `certain` says that `language` is the caller's word and not a guess, and
+    /// `all_sound` that the voice detector is not to be believed.
+    Hear { sound: Sound, language: Option<String>, certain: bool, engine: Option<SpeechEngine>, all_sound: bool },
     /// `Vec<Rect>`: the lines of text in a picture.
     Detect(Rgb, TextModels),
     /// `Vec<Reading>`, one for each line.

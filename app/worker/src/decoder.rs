@@ -3,13 +3,16 @@
 use std::io;
 use std::sync::Arc;
 
+use evidence::acoustics::View;
+use evidence::captions::Candidates;
 use evidence::signal::{Reading, Rgb};
-use evidence::{Code, Fault, Rect};
+use evidence::{Code, Fault, Rect, Span};
 use media::{Demuxer, Source};
 use senses::screen::Reader;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use wire::{Channel, DecoderMessage, DecoderRequest, SensesRequest, TextModels};
+use sources::captions;
+use wire::{Channel, Charted, DecoderMessage, DecoderRequest, SensesRequest, TextModels, Tracks};
 
 use crate::watch::Watcher;
 
@@ -29,9 +32,16 @@ pub fn serve(mut channel: Channel, source: Arc<Source>) -> io::Result<()> {
         let watcher = last_watcher.take();
         match request {
             DecoderRequest::Probe => done(media::probe(demuxer), &mut channel),
-            DecoderRequest::Sound(span) => done(media::sound(demuxer, span), &mut channel),
-            DecoderRequest::Watch { span, interval, size, models } => {
-                let seen = Watcher::ready_for(span.start, interval, demuxer, watcher).and_then(|mut watcher| {
+            DecoderRequest::Tracks => {
+                let tracks = Tracks { sound: media::sound_tracks(demuxer), captions: media::caption_tracks(demuxer) };
+                done::<_, Fault>(Ok(tracks), &mut channel)
+            }
+            DecoderRequest::Captions => done(captions(demuxer), &mut channel),
+            DecoderRequest::Sound { span, track } => done(media::sound(demuxer, span, track), &mut channel),
+            DecoderRequest::Chart { span, track, view } => done(chart(demuxer, span, track, view), &mut channel),
+            DecoderRequest::Skim(spans) => done(crate::grab::skim(demuxer, &spans), &mut channel),
+            DecoderRequest::Watch { span, pass, size, models } => {
+                let seen = Watcher::ready_for(span.start, pass, demuxer, watcher).and_then(|mut watcher| {
                     let seen =
                         watcher.watch(demuxer, span, size, &mut RemoteReader { channel: &mut channel, models })?;
                     last_watcher = Some(watcher);
@@ -39,12 +49,26 @@ pub fn serve(mut channel: Channel, source: Arc<Source>) -> io::Result<()> {
                 });
                 done(seen, &mut channel)
             }
-            DecoderRequest::Grab { frames, cell, read } => {
+            DecoderRequest::Grab { frames, framing, read, threads } => {
                 let mut reader = read.map(|models| RemoteReader { channel: &mut channel, models });
-                done(crate::grab::grab(demuxer, &frames, cell, reader.as_mut()), &mut channel)
+                done(crate::grab::grab(demuxer, &frames, framing, threads, reader.as_mut()), &mut channel)
             }
         }?;
     }
+}
+
+fn captions(demuxer: &mut Demuxer) -> Result<Candidates, Fault> {
+    let tracks = media::caption_packets(demuxer, captions::MOST_BYTES)?.into_iter();
+    let read = tracks.map(|(label, packets)| match packets {
+        Some(packets) => captions::read_packets(&label.to_string(), &label.codec, &packets),
+        None => Candidates::refusing(&label.to_string(), "the video's captions come to over 32 MB"),
+    });
+    Ok(read.collect())
+}
+
+fn chart(demuxer: &mut Demuxer, span: Span, track: Option<usize>, view: View) -> Result<Charted, Fault> {
+    let (acoustics, curves) = senses::sound::measure(&media::stereo(demuxer, span, track)?);
+    Ok(Charted { png: render::charts::render(&acoustics, &curves, view)?.into(), acoustics })
 }
 
 fn done<T: Serialize, E: Into<Fault>>(result: Result<T, E>, channel: &mut Channel) -> io::Result<()> {

@@ -1,12 +1,13 @@
-//! Single frames, for contact sheets.
+//! Single frames, for contact sheets and for looking again.
 
-use evidence::shots::mean_difference;
-use evidence::signal::Still;
-use evidence::{Fault, Size, Span, Time};
+use evidence::shots::{Look, mean_difference};
+use evidence::signal::{Rgb, Still};
+use evidence::{Code, Fault, Probe, Size, Span, Time};
+use image::{RgbImage, imageops};
 use media::{Demuxer, Developer, Pictures, Wanted};
 use senses::motion::Motion;
-use senses::screen::{Reader, read_still};
-use wire::{Grab, Grabbed};
+use senses::screen::{Reader, Tracker, read_still};
+use wire::{Framing, Grab, Grabbed};
 
 struct Grabber<'a> {
     demuxer: &'a mut Demuxer,
@@ -17,62 +18,102 @@ struct Grabber<'a> {
 pub fn grab(
     demuxer: &mut Demuxer,
     frames: &Grab,
-    cell: Size,
+    framing: Framing,
+    threads: usize,
     mut reader: Option<&mut impl Reader>,
 ) -> Result<Grabbed, Fault> {
-    let (wanted, count) = match frames {
-        Grab::Exactly(times) => (times.clone(), times.len()),
-        Grab::OneOfEach(spans) => (spans.iter().map(|span| span.middle()).collect(), spans.len()),
+    let wanted: Vec<Time> = match frames {
+        Grab::Exactly(times) => times.clone(),
+        Grab::OneOfEach(spans) => spans.iter().map(|span| span.middle()).collect(),
     };
-    let pictures = Pictures::new(demuxer, Wanted::At(wanted))?;
-    let mut grabber = Grabber { demuxer, pictures, developer: Developer::default() };
+    let mut grabber = Grabber::new(demuxer, wanted.clone(), threads)?;
     let mut grabbed = Grabbed::default();
-    for index in 0..count {
-        match frames {
-            Grab::Exactly(times) => grabber.show(times[index])?,
+    for (index, &time) in wanted.iter().enumerate() {
+        let (at, size) = match frames {
+            Grab::Exactly(_) => grabber.show(time)?,
             Grab::OneOfEach(spans) => grabber.show_something_in(spans[index])?,
-        }
-        let Grabber { pictures, developer, .. } = &mut grabber;
-        let Some(frame) =
-            pictures.current().filter(|frame| grabbed.stills.last().is_none_or(|last| last.at != frame.at))
-        else {
-            continue;
         };
-        let size = frame.displayed_size();
-        if let Some(reader) = reader.as_deref_mut() {
+        let is_new = grabbed.stills.last().is_none_or(|last| last.at != at);
+        if let Some(reader) = reader.as_deref_mut().filter(|_| is_new) {
+            let Grabber { pictures, developer, .. } = &mut grabber;
             grabbed.sightings.extend(read_still(
-                frame.at,
+                at,
                 &developer.planes(pictures)?,
                 developer.rgb(pictures, size)?,
                 reader,
             )?);
         }
-        grabbed.stills.push(Still { at: frame.at, picture: developer.rgb(pictures, size.within(cell))? });
+        grabbed.stills.push(Still { at, picture: grabber.framed(size, framing)? });
+        grabbed.damaged.extend(grabber.pictures.damage(Span::new(at - Time::secs(1), time.max(at) + Time::ms(1))));
     }
     Ok(grabbed)
 }
 
-impl Grabber<'_> {
-    fn show(&mut self, at: Time) -> Result<(), Fault> {
-        self.pictures.go_to(self.demuxer, at)?;
-        while self.pictures.advance(self.demuxer, at)? {}
-        Ok(())
+pub fn skim(demuxer: &mut Demuxer, spans: &[Span]) -> Result<Vec<Look>, Fault> {
+    let mut grabber = Grabber::new(demuxer, spans.iter().map(|span| span.middle()).collect(), 1)?;
+    let look = |&span: &Span| {
+        let (at, _) = grabber.show_something_in(span)?;
+        let (Grabber { pictures, developer, .. }, mut motion) = (&mut grabber, Motion::default());
+        motion.see(at, &developer.thumbnail(pictures, Motion::THUMBNAIL)?);
+        let detail = Tracker::new(at, &developer.planes(pictures)?).detail();
+        // The frame may have come on screen before the span, or the picture may begin after it.
+        let at = at.clamp(span.start, span.start.max(span.end - Time::ms(1)));
+        Ok(Look { at, signature: motion.signature().unwrap_or_default(), detail })
+    };
+    spans.iter().map(look).collect()
+}
+
+impl<'a> Grabber<'a> {
+    fn new(demuxer: &'a mut Demuxer, wanted: Vec<Time>, threads: usize) -> Result<Self, Fault> {
+        let pictures = Pictures::new(demuxer, Wanted::At(wanted), threads)?;
+        Ok(Self { demuxer, pictures, developer: Developer::default() })
     }
 
-    fn show_something_in(&mut self, span: Span) -> Result<(), Fault> {
+    /// The current frame's time and size. Before the picture begins, its first frame is taken.
+    fn shown(&mut self) -> Result<(Time, Size), Fault> {
+        if self.pictures.current().is_none() {
+            self.pictures.advance(self.demuxer, Probe::LONGEST * 2)?;
+        }
+        let none =
+            || Code::ProcessingFailed.because("No frame could be decoded there; the picture is damaged or has ended.");
+        self.pictures.current().map(|frame| (frame.at, frame.displayed_size())).ok_or_else(none)
+    }
+
+    fn show(&mut self, at: Time) -> Result<(Time, Size), Fault> {
+        self.pictures.go_to(self.demuxer, at)?;
+        while self.pictures.advance(self.demuxer, at)? {}
+        self.shown()
+    }
+
+    fn show_something_in(&mut self, span: Span) -> Result<(Time, Size), Fault> {
         for at in [span.middle(), span.end - span.length() / 10, span.start + span.length() / 10] {
-            match self.pictures.key_frame_before(self.demuxer, at).filter(|&key| span.contains(key)) {
+            let near = [at, span.end].into_iter().take(if at == span.middle() { 2 } else { 1 });
+            match near.filter_map(|at| self.pictures.key_frame_before(self.demuxer, at)).find(|&key| span.contains(key))
+            {
                 Some(key) => {
                     self.pictures.seek(self.demuxer, key)?;
-                    self.pictures.advance(self.demuxer, span.end)?;
+                    self.shown()?
                 }
                 None => self.show(at)?,
-            }
-            if self.pictures.current().is_some() && !self.is_blank()? {
+            };
+            if !self.is_blank()? {
                 break;
             }
         }
-        Ok(())
+        self.shown()
+    }
+
+    fn framed(&mut self, size: Size, Framing { cell, crop }: Framing) -> Result<Rgb, Fault> {
+        let Some((crop, frame)) = crop else { return Ok(self.developer.rgb(&self.pictures, size.within(cell))?) };
+        // Scaling the whole frame and then cutting gives the same as the other way round.
+        let scale = cell.width.max(cell.height) as f32 / crop.width.max(crop.height) as f32;
+        let Rgb { size, bytes } = self.developer.rgb(&self.pictures, frame.scaled(scale))?;
+        let corner =
+            |at: u32, side: u32, length: u32| ((at as f32 * scale).round() as u32).min(side.saturating_sub(length));
+        let (left, top) = (corner(crop.x, size.width, cell.width), corner(crop.y, size.height, cell.height));
+        let whole = RgbImage::from_raw(size.width, size.height, bytes).unwrap_or_default();
+        let part = imageops::crop_imm(&whole, left, top, cell.width, cell.height).to_image();
+        Ok(Rgb { size: Size::new(part.width(), part.height()), bytes: part.into_raw() })
     }
 
     fn is_blank(&mut self) -> Result<bool, Fault> {

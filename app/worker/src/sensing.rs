@@ -26,11 +26,11 @@ impl Senses {
             match channel.receive()? {
                 SensesRequest::FindPause(sound) => answer(&mut channel, self.listener.find_pause(&sound)),
                 SensesRequest::Identify(sound) => answer(&mut channel, self.listener.identify(&sound)),
-                SensesRequest::Hear { sound, language, certain, engine } => {
+                SensesRequest::Hear { sound, language, certain, engine, all_sound } => {
                     let expected = language
                         .as_deref()
                         .map_or(Expected::Unknown, if certain { Expected::Certain } else { Expected::Likely });
-                    answer(&mut channel, self.listener.hear(&sound, expected, engine))
+                    answer(&mut channel, self.listener.hear(&sound, expected, engine, all_sound))
                 }
                 SensesRequest::Detect(picture, models) => {
                     answer(&mut channel, self.ocr.detect(&picture, models == TextModels::TinyFirst))

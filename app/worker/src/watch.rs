@@ -1,6 +1,6 @@
 //! The one linear pass over the picture: every decoded frame is measured for change, and every look for text.
 
-use evidence::screen::Seen;
+use evidence::screen::{Pass, Seen};
 use evidence::shots::{FLASH, Look};
 use evidence::{Fault, Rect, Size, Span, Time};
 use media::{Demuxer, Developer, Pictures, Wanted};
@@ -11,21 +11,22 @@ pub struct Watcher {
     pictures: Pictures,
     developer: Developer,
     motion: Motion,
-    interval: Time,
+    pass: Pass,
     reached: Time,
 }
 
 impl Watcher {
     /// Carries on with the last watcher if it stopped at `start`, which saves decoding up from a key frame.
     /// Either way the watcher is in the same state, so the result does not depend on the order of tiles.
-    pub fn ready_for(start: Time, interval: Time, demuxer: &mut Demuxer, last: Option<Self>) -> Result<Self, Fault> {
-        if let Some(last) = last.filter(|last| last.reached == start && last.interval == interval) {
+    pub fn ready_for(start: Time, pass: Pass, demuxer: &mut Demuxer, last: Option<Self>) -> Result<Self, Fault> {
+        if let Some(last) = last.filter(|last| last.reached == start && last.pass == pass) {
             return Ok(last);
         }
-        let mut pictures = Pictures::new(demuxer, Wanted::Every(interval))?;
+        let wanted = if pass == Pass::Subtitles { Wanted::Roughly } else { Wanted::Every(pass.interval()) };
+        let mut pictures = Pictures::new(demuxer, wanted, 1)?;
         pictures.seek(demuxer, start - FLASH)?;
         let mut watcher =
-            Self { pictures, developer: Developer::default(), motion: Motion::default(), interval, reached: start };
+            Self { pictures, developer: Developer::default(), motion: Motion::default(), pass, reached: start };
         watcher.advance(demuxer, start, &mut Seen::default())?;
         Ok(watcher)
     }
@@ -55,7 +56,13 @@ impl Watcher {
                         tracking.0.look(at, planes.as_ref(), picture, reader)?;
                         tracking
                     }
-                    None => tracking.insert((Tracker::new(at, &self.developer.planes(&self.pictures)?), frame_size)),
+                    None => {
+                        let tracker = Tracker::new(at, &self.developer.planes(&self.pictures)?);
+                        tracking.insert((
+                            if self.pass == Pass::Subtitles { tracker.without_sweeps() } else { tracker },
+                            frame_size,
+                        ))
+                    }
                 };
                 if let Some(signature) = self.motion.signature().filter(|_| instant < span.end) {
                     seen.looks.push(Look { at: instant, signature, detail: tracker.detail() });
@@ -64,7 +71,7 @@ impl Watcher {
             if instant >= span.end {
                 break;
             }
-            instant = span.end.min(instant + self.interval);
+            instant = span.end.min(instant + self.pass.interval());
         }
         if let Some(tracking) = tracking {
             finish(tracking, span.end, size, &mut seen);
@@ -76,14 +83,24 @@ impl Watcher {
     /// Says whether another frame has come on screen.
     fn advance(&mut self, demuxer: &mut Demuxer, until: Time, seen: &mut Seen) -> Result<bool, Fault> {
         let mut advanced = false;
-        while self.pictures.advance(demuxer, until)?
-            && let Some(frame) = self.pictures.current()
-        {
-            seen.changes
-                .extend(self.motion.see(frame.at, &self.developer.thumbnail(&self.pictures, Motion::THUMBNAIL)?));
+        while self.pictures.advance(demuxer, until)? {
             advanced = true;
+            if self.pass != Pass::Subtitles {
+                self.measure_change(seen)?;
+            }
+        }
+        if advanced && self.pass == Pass::Subtitles {
+            self.measure_change(seen)?;
         }
         Ok(advanced)
+    }
+
+    fn measure_change(&mut self, seen: &mut Seen) -> Result<(), Fault> {
+        if let Some(frame) = self.pictures.current() {
+            seen.changes
+                .extend(self.motion.see(frame.at, &self.developer.thumbnail(&self.pictures, Motion::THUMBNAIL)?));
+        }
+        Ok(())
     }
 }
 

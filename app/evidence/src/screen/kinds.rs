@@ -1,7 +1,7 @@
 //! Tells subtitles and watermarks from other text, by where lines stand and how they come and go.
 
 use super::{Kind, ScreenLine};
-use crate::matching::{figures, same, similarity, wording};
+use crate::matching::{bare, figures, same, similarity, wording};
 use crate::{Size, Span, Time};
 
 pub(super) const LONGEST_CUE: Time = Time::secs(10);
@@ -21,6 +21,29 @@ pub fn classify(lines: &mut Vec<ScreenLine>, frame: Size, examined: Span, speech
             slot.into_iter().for_each(|index| lines[index].kind = Kind::Subtitle);
         }
     }
+}
+
+/// In a dissolve two texts lie over each other, and read as a third. Text that merely comes and goes during one stays.
+pub fn drop_mixtures(lines: &mut Vec<ScreenLine>, transitions: &[Span]) {
+    const CLEAN: f32 = 0.99;
+    let is_mixture = |line: &ScreenLine| {
+        let Some(blend) = blend_around(line, transitions).filter(|_| line.confidence < CLEAN) else { return false };
+        let dissolves = |other: &ScreenLine| {
+            other.area.touches(line.area)
+                && other.span().meets(blend.padded(TOGETHER))
+                && blend_around(other, transitions).is_none()
+        };
+        lines.iter().any(dissolves)
+    };
+    let mut mixtures = Vec::from_iter(lines.iter().map(is_mixture)).into_iter();
+    lines.retain(|_| mixtures.next() == Some(false));
+}
+
+fn blend_around(line: &ScreenLine, transitions: &[Span]) -> Option<Span> {
+    transitions
+        .get(transitions.partition_point(|blend| blend.end < line.end))
+        .copied()
+        .filter(|blend| blend.start <= line.start)
 }
 
 /// The lines whose going may mean a new slide. One centred line, or a pair, goes in just the same way as a cue.
@@ -89,6 +112,13 @@ fn mark_watermarks(lines: &mut Vec<ScreenLine>, frame: Size, examined: Span, tra
     }
     let mut repeats = repeats.into_iter();
     lines.retain(|_| repeats.next() == Some(false));
+    let marks: Vec<ScreenLine> = lines.iter().filter(|line| line.kind == Kind::Watermark).cloned().collect();
+    let is_piece_of = |line: &ScreenLine, mark: &ScreenLine| {
+        line.area.share_inside(mark.area) > 0.7
+            && mark.span().contains(line.start)
+            && bare(&mark.text).contains(&bare(&line.text))
+    };
+    lines.retain(|line| line.kind == Kind::Watermark || !marks.iter().any(|mark| is_piece_of(line, mark)));
 }
 
 /// The first or last row of a terminal or a document also stands in the margin, but it has others close by.
@@ -160,7 +190,8 @@ fn holds_subtitles(cues: &[&ScreenLine], frame: Size, examined: Span, speech: &[
     let at_edge =
         |at: Time| at_transition(at) || at.distance(examined.start).min(at.distance(examined.end)) <= TOGETHER;
     let with_slide = |cue: &ScreenLine| {
-        at_edge(cue.start) && at_edge(cue.end) && (at_transition(cue.start) || at_transition(cue.end))
+        let outlasts_one = blend_around(cue, transitions).is_none();
+        outlasts_one && at_edge(cue.start) && at_edge(cue.end) && (at_transition(cue.start) || at_transition(cue.end))
     };
     if share(&|cue| cue.span().length() <= LONGEST_CUE) < 0.6 || share(&with_slide) > 0.7 {
         return false;

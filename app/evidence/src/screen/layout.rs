@@ -1,6 +1,7 @@
 //! Puts lines that appear together back in their places: tables keep their rows, and code its indentation.
 
 use super::ScreenLine;
+use crate::{Rect, Time};
 
 /// Sorts by start, then row by row, then from left to right.
 pub fn reading_order(lines: &mut [ScreenLine]) {
@@ -19,6 +20,14 @@ pub fn rows(block: &[&ScreenLine]) -> Vec<String> {
         |row: &[&ScreenLine]| pitch.map_or(0, |pitch| ((row[0].area.x - margin) as f32 / pitch).round() as usize);
     let cells = |row: &[&ScreenLine]| row.iter().map(|line| line.text.as_str()).collect::<Vec<_>>().join(" | ");
     rows.into_iter().map(|row| " ".repeat(indent(row)) + &cells(row)).collect()
+}
+
+/// The rows that stand in part of the picture at one moment.
+pub fn rows_at(lines: &[ScreenLine], at: Time, area: Rect) -> Vec<String> {
+    let shown = lines.iter().filter(|line| line.span().contains(at) && line.area.touches(area));
+    let mut shown: Vec<ScreenLine> = shown.map(|line| ScreenLine { start: at, ..line.clone() }).collect();
+    reading_order(&mut shown);
+    rows(&Vec::from_iter(&shown))
 }
 
 /// The width of a character, if the block is set in a fixed-width font with its lines on that grid.

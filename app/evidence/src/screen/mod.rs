@@ -1,5 +1,6 @@
 //! Text on screen: the sightings that are stored, and the lines that they fold into on reading.
 
+mod band;
 mod fold;
 mod kinds;
 mod layout;
@@ -7,13 +8,32 @@ mod samples;
 
 use serde::{Deserialize, Serialize};
 
+pub use band::{Band, Subtitles, subtitles};
 pub use fold::fold;
-pub use kinds::{classify, without_lone_cues};
-pub use layout::{reading_order, rows};
+pub use kinds::{classify, drop_mixtures, without_lone_cues};
+pub use layout::{reading_order, rows, rows_at};
 pub use samples::fold_samples;
 
 use crate::shots::{Change, Look};
 use crate::{Rect, Span, Time};
+
+/// How closely the picture is watched.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Pass {
+    /// For all text and for shots, with this time between looks.
+    Everything(Time),
+    /// For text that stands still for half a second, in frames that are decoded roughly. It is a third quicker.
+    Subtitles,
+}
+
+impl Pass {
+    pub fn interval(self) -> Time {
+        match self {
+            Self::Everything(interval) => interval,
+            Self::Subtitles => Time::ms(250),
+        }
+    }
+}
 
 /// One line of text, for as long as its pixels stood still.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -56,11 +76,19 @@ pub struct ScreenLine {
     pub confidence: f32,
     /// It scrolled or was carried across the frame, so its times are right only to a second or two.
     pub moved: bool,
+    /// It is a subtitle, and matches the speech.
+    pub spoken: bool,
+    /// The words of that speech which it lacks.
+    pub heard_instead: Vec<String>,
 }
 
 impl ScreenLine {
     pub fn span(&self) -> Span {
         Span::new(self.start, self.end)
+    }
+
+    pub fn comes_and_goes_with(&self, other: &Self) -> bool {
+        self.start == other.start && (self.end.distance(other.end) <= Time::ms(400) || self.moved || other.moved)
     }
 }
 
@@ -75,6 +103,8 @@ impl From<&Sighting> for ScreenLine {
             area,
             confidence,
             moved: false,
+            spoken: false,
+            heard_instead: Vec::new(),
         }
     }
 }

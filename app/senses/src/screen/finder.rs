@@ -32,7 +32,17 @@ impl Finder<'_> {
         // A wide space does not end a line, but the gap between two columns does.
         let one_line = |a: Rect, b: Rect| {
             let gap = a.x.max(b.x).saturating_sub(a.right().min(b.right()));
+            // On a busy ground the detector may take part of a line's first or last character for a lower line.
+            let is_chipped = |part: Rect, line: Rect| {
+                gap == 0
+                    && line.y <= part.y
+                    && part.bottom() <= line.bottom()
+                    && part.height * 2 >= line.height
+                    && !is_column(line)
+            };
             a.overlap(b) > 0.7
+                || is_chipped(a, b)
+                || is_chipped(b, a)
                 || (a.same_row(b) && gap * 10 <= a.height.min(b.height) * 7 && !is_column(a) && !is_column(b))
         };
         Ok(merged(lines, one_line))

@@ -74,7 +74,8 @@ impl Recogniser {
     /// Some characters differ between the Chinese scripts by one stroke. Where the model wavered between two such
     /// twins, the rest of the line decides.
     fn settle_twins(&self, letters: &mut [Letter]) {
-        let settled = crate::chinese::in_its_main_script(&letters.iter().map(|letter| letter.text).collect::<String>());
+        let settled =
+            evidence::chinese::in_its_main_script(&letters.iter().map(|letter| letter.text).collect::<String>());
         for (letter, twin) in letters.iter_mut().zip(settled.chars()).filter(|(letter, twin)| letter.text != *twin) {
             if self
                 .classes

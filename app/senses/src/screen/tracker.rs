@@ -69,6 +69,11 @@ impl Tracker {
         }
     }
 
+    /// Text that moves is then not looked for.
+    pub fn without_sweeps(self) -> Self {
+        Self { next_sweep: u32::MAX, ..self }
+    }
+
     /// The share of the last picture that is sharp edges.
     pub fn detail(&self) -> f32 {
         self.suspects.detail()

@@ -79,10 +79,22 @@ impl Listener {
         Ok(self.examine(&parts, &sound.samples, LONG_EXCERPT)?.languages)
     }
 
-    /// `engine`, if given, is used whatever the language.
-    pub fn hear(&self, sound: &Sound, expected: Expected, engine: Option<SpeechEngine>) -> Result<Heard> {
+    /// `engine`, if given, is used whatever the language. With `all_sound`, whatever is audible counts as a voice.
+    pub fn hear(
+        &self,
+        sound: &Sound,
+        expected: Expected,
+        engine: Option<SpeechEngine>,
+        all_sound: bool,
+    ) -> Result<Heard> {
         let samples = &sound.samples;
-        let parts = pieces::parts(&self.voice(samples)?, samples);
+        let mut voice = self.voice(samples)?;
+        for (chance, _) in
+            voice.0.iter_mut().zip(samples.chunks(FRAME)).filter(|(_, frame)| all_sound && is_audible(frame))
+        {
+            *chance = 1.0;
+        }
+        let parts = pieces::parts(&voice, samples);
         let mut heard = Heard { anti_phase: sound.anti_phase, damaged: sound.damaged.clone(), ..Heard::default() };
         let mut voiced = Vec::new();
         for (language, parts) in self.by_language(&parts, samples, expected)? {
@@ -221,7 +233,7 @@ impl Listener {
 
 /// Whisper flips between the two Chinese scripts. A transcript keeps to the simplified one.
 fn simplify(words: &mut [Word]) {
-    let simplified = crate::chinese::simplified(&words.iter().map(|word| word.text.as_str()).collect::<String>());
+    let simplified = evidence::chinese::simplified(&words.iter().map(|word| word.text.as_str()).collect::<String>());
     let mut simplified = simplified.chars();
     for word in words {
         word.text = word.text.chars().map(|old| simplified.next().unwrap_or(old)).collect();

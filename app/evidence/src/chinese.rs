@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 use ferrous_opencc::OpenCC;
 use ferrous_opencc::config::BuiltinConfig;
 
+use crate::matching::is_cjk;
+
 static TO_SIMPLIFIED: LazyLock<OpenCC> = LazyLock::new(|| converter(BuiltinConfig::T2s));
 static TO_TRADITIONAL: LazyLock<OpenCC> = LazyLock::new(|| converter(BuiltinConfig::S2t));
 
@@ -17,16 +19,22 @@ pub fn simplified(text: &str) -> String {
     TO_SIMPLIFIED.convert(text)
 }
 
+pub fn traditional(text: &str) -> String {
+    TO_TRADITIONAL.convert(text)
+}
+
+/// Whether most of the text is in the traditional script.
+pub fn is_traditional(text: &str) -> bool {
+    let changes = |converted: String| text.chars().zip(converted.chars()).filter(|(old, new)| old != new).count();
+    text.contains(is_cjk) && changes(simplified(text)) > changes(traditional(text))
+}
+
 /// The text with any strays from the other script brought into the one that most of it is in.
 pub fn in_its_main_script(text: &str) -> String {
-    if !text.chars().any(evidence::matching::is_cjk) {
-        return text.to_owned();
-    }
-    let changes = |converted: &str| text.chars().zip(converted.chars()).filter(|(old, new)| old != new).count();
-    let (simplified, traditional) = (simplified(text), TO_TRADITIONAL.convert(text));
-    match changes(&simplified).cmp(&changes(&traditional)) {
-        std::cmp::Ordering::Greater => traditional,
-        _ => simplified,
+    match text.contains(is_cjk) {
+        false => text.to_owned(),
+        true if is_traditional(text) => traditional(text),
+        true => simplified(text),
     }
 }
 

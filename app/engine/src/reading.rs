@@ -1,0 +1,76 @@
+//! Reads what is stored. Records are folded from their tiles, and the last few are kept until a tile changes.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::time::Instant;
+
+use evidence::findings::Tiles;
+use evidence::screen::Seen;
+use evidence::{Record, Tile};
+use lru::LruCache;
+use parking_lot::Mutex;
+
+use crate::catalog;
+use crate::engine::{Engine, IDLE};
+use crate::job::{Job, Stage};
+use crate::{Analysis, Excerpt, JobId, Part, Result};
+
+const KEPT: NonZeroUsize = NonZeroUsize::new(4).expect("not zero");
+
+/// By job, and whether the quick pass over the picture counts.
+pub struct Records(Mutex<LruCache<(JobId, bool), Kept>>);
+
+struct Kept {
+    revision: u64,
+    record: Arc<Record>,
+    used: Instant,
+}
+
+impl Default for Records {
+    fn default() -> Self {
+        Self(Mutex::new(LruCache::new(KEPT)))
+    }
+}
+
+impl Records {
+    pub fn forget_unused(&self) {
+        let mut kept = self.0.lock();
+        while kept.peek_lru().is_some_and(|(_, oldest)| oldest.used.elapsed() >= IDLE * 10) {
+            kept.pop_lru();
+        }
+    }
+}
+
+impl Engine {
+    pub fn read(&self, id: &JobId) -> Result<Analysis> {
+        let (job, record) = self.record(id, false)?;
+        // The real sheet may have replaced the preview in between.
+        let sheets =
+            job.sheets(&self.store)?.and_then(Result::ok).filter(|sheets| sheets.frames.times == record.frames);
+        Ok(Analysis { record: Record::clone(&record), sheets: sheets.map(|sheets| sheets.pages).unwrap_or_default() })
+    }
+
+    pub fn read_part(&self, id: &JobId, part: Part) -> Result<Excerpt> {
+        let (job, record) = self.record(id, part.is_quick())?;
+        let mut seen = Tiles::<Seen>::new();
+        for stage in [Stage::watching(Some(part)), Stage::Picture].into_iter().filter(|_| part.subtitles_only) {
+            seen.extend(job.tiles_in(&self.store, stage, Tile::range(part.span, record.duration))?);
+        }
+        let looks = seen.values().flatten().map(|seen| seen.looks.len()).sum();
+        let readings = seen.values().flatten().map(|seen| seen.readings as usize).sum();
+        Ok(Excerpt { record: record.within(part.span), looks, readings })
+    }
+
+    fn record(&self, id: &JobId, quick: bool) -> Result<(Job, Arc<Record>)> {
+        // First, so that a tile which arrives meanwhile makes this record stale.
+        let revision = self.store.revision(&id.video)?;
+        let (job, key) = (self.job(id)?, (id.clone(), quick));
+        let kept = self.records.0.lock().pop(&key).filter(|kept| kept.revision == revision);
+        let record = match kept {
+            Some(kept) => kept.record,
+            None => Arc::new(job.record(&self.store, &catalog::video(&self.store, &id.video)?, quick)?),
+        };
+        self.records.0.lock().put(key, Kept { revision, record: record.clone(), used: Instant::now() });
+        Ok((job, record))
+    }
+}

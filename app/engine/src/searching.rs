@@ -1,0 +1,130 @@
+//! Searches and lists the whole library.
+
+use std::collections::HashSet;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use evidence::record::link_to;
+use evidence::search::{self, Hit, MOST_HITS, Passage, Query};
+use evidence::{Code, Record, VideoId};
+use store::{Index, Table};
+
+use crate::catalog::{self, Video};
+use crate::engine::Engine;
+use crate::job::{Outcome, Stage, jobs_of};
+use crate::{Found, Listed, Listing, Result, SearchResult, VideoInfo, library};
+
+const MOST_NAMED_UNREAD: usize = 10;
+const NOT_ANALYSED: &str = "not analysed";
+
+impl Engine {
+    pub fn search(&self, query: &str, within: Option<&VideoId>, count: usize) -> Result<Found> {
+        let query = Query::new(query)?;
+        if !(1..=MOST_HITS).contains(&count) {
+            return Err(Code::InvalidArgument.because(format!("max_results must be from 1 to {MOST_HITS}.")));
+        }
+        within.map(|id| catalog::video(&self.store, id)).transpose()?;
+        let (hits, unread) = self.with_index(|index| {
+            let videos = index.videos().iter().filter(|(id, _)| within.is_none_or(|within| within == *id));
+            let unread = videos.filter_map(|(id, indexed)| Some((id.clone(), indexed.shortfall.clone()?)));
+            Ok((index.search(&mut query.clone(), within, count)?, unread.collect::<Vec<_>>()))
+        })?;
+        let (hits, has_more) = search::rank(hits, count);
+        let (unopened, is_cut) = if within.is_none() { self.unopened()? } else { (Vec::new(), false) };
+        let known =
+            unread.iter().map(|(id, shortfall)| Ok(listed(catalog::video(&self.store, id)?, Some(shortfall.clone()))));
+        Ok(Found {
+            results: hits.into_iter().map(|hit| self.result(hit)).collect::<Result<_>>()?,
+            has_more,
+            not_fully_read_count: unread.len() + unopened.len(),
+            not_fully_read: known.chain(unopened.into_iter().map(Ok)).take(MOST_NAMED_UNREAD).collect::<Result<_>>()?,
+            is_cut,
+        })
+    }
+
+    fn result(&self, Hit { video_id, start, end, medium, text, closeness, .. }: Hit) -> Result<SearchResult> {
+        let VideoInfo { title, link, .. } = catalog::video(&self.store, &video_id)?.info();
+        Ok(SearchResult {
+            video_id,
+            title,
+            time: start.to_string(),
+            start,
+            end,
+            medium,
+            text,
+            closeness,
+            link: link_to(&link, start),
+        })
+    }
+
+    /// By title.
+    pub fn list(&self) -> Result<Listing> {
+        let indexed = self.with_index(|index| Ok(index.videos().clone()))?;
+        let (mut videos, is_cut) = self.unopened()?;
+        for video in self.store.all::<Video>(Table::Videos)? {
+            let shortfall =
+                indexed.get(&video.id).map_or(Some(NOT_ANALYSED.to_owned()), |indexed| indexed.shortfall.clone());
+            videos.push(listed(video, shortfall));
+        }
+        videos.sort_by_cached_key(|video| (video.title.to_lowercase(), video.path.clone()));
+        let bytes = videos.iter().filter_map(|video| std::fs::metadata(&video.path).ok()).map(|file| file.len()).sum();
+        Ok(Listing { videos, bytes, is_cut })
+    }
+
+    /// Brings the index up to date first. It is derived, so if it cannot be used it is made again.
+    pub fn with_index<T>(&self, work: impl Fn(&Index) -> Result<T>) -> Result<T> {
+        let (mut slot, folder) = (self.index.lock(), self.settings.data.join("search"));
+        let attempt = |mut index: Index| {
+            index.update(&self.store.revisions()?, |id| self.passages(id))?;
+            work(&index).map(|result| (index, result))
+        };
+        let first = || attempt(slot.take().map_or_else(|| Index::open(&folder), Ok)?);
+        // On some kinds of damage tantivy panics.
+        let (index, result) = match catch_unwind(AssertUnwindSafe(first)) {
+            Ok(Ok(done)) => done,
+            _ => attempt(Index::empty(&folder)?)?,
+        };
+        *slot = Some(index);
+        Ok(result)
+    }
+
+    /// All that any job has found in a video, and what none has read.
+    fn passages(&self, id: &VideoId) -> Result<(Vec<Passage>, Option<String>)> {
+        let (video, mut jobs) = (catalog::video(&self.store, id)?, jobs_of(&self.store, id)?);
+        jobs.reverse();
+        jobs.sort_by_key(|job| job.outcome == Outcome::OnlyParts);
+        let mut records: Vec<Record> = Vec::new();
+        for job in &jobs {
+            records.push(job.record(&self.store, &video, false)?);
+            if records.last().is_some_and(|record| record.coverage.shortfall().is_none()) {
+                return Ok((search::passages(&records), None));
+            }
+        }
+        let shortfall = records.first().map_or(Some(NOT_ANALYSED.to_owned()), |record| record.coverage.shortfall());
+        for job in &jobs {
+            if !job.tiles_in::<()>(&self.store, Stage::Subtitles, 0..=u32::MAX)?.is_empty() {
+                records.push(job.record(&self.store, &video, true)?);
+            }
+        }
+        Ok((search::passages(&records), shortfall))
+    }
+
+    /// The library's files that have never been opened, and whether there may be more.
+    fn unopened(&self) -> Result<(Vec<Listed>, bool)> {
+        let (files, is_cut) = library::media_files(&self.settings)?;
+        let known: HashSet<Vec<u8>> = self.store.keys(Table::Files)?.into_iter().collect();
+        let unopened =
+            files.into_iter().filter(|path| !known.contains(path.as_os_str().as_encoded_bytes())).map(|path| Listed {
+                id: None,
+                title: catalog::title_of(&path),
+                duration: None,
+                path: path.to_string_lossy().into_owned(),
+                unread: Some(NOT_ANALYSED.to_owned()),
+            });
+        Ok((unopened.collect(), is_cut))
+    }
+}
+
+fn listed(video: Video, unread: Option<String>) -> Listed {
+    let path = video.path().to_string_lossy().into_owned();
+    Listed { id: Some(video.id), title: video.title, duration: Some(video.probe.duration), path, unread }
+}

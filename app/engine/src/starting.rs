@@ -1,0 +1,212 @@
+//! Starting jobs and parts of them, and waiting for them.
+
+use std::fs::File;
+use std::time::{Duration, Instant};
+
+use evidence::speech::{SpeechEngine, language_code};
+use evidence::{Code, Depth, Fault, Options, VideoId};
+use models::Model;
+use store::Table;
+use wire::TextModels;
+
+use crate::api::Source;
+use crate::catalog::{self, OpenVideo, Video};
+use crate::engine::Engine;
+use crate::job::{Job, Outcome, jobs_of};
+use crate::schedule::Schedule;
+use crate::stages::Work;
+use crate::{CacheStatus, Hearing, JobId, Part, Progress, Result, Started, Status};
+
+impl Engine {
+    pub fn start_job(&self, source: Source, file: Option<File>, options: Options, refresh: bool) -> Result<Started> {
+        let (video, open) = self.resolve(source, file)?;
+        let options = Options { sound_track: video.probe.sound_track(options.sound_track)?, ..options };
+        let mut job = self.job_for(&video, options, refresh)?;
+        let id = job.id.clone();
+        // Nothing is forgotten or promised before it is certain that the work can be done.
+        let open = match open {
+            None if refresh || !job.is_whole(&self.store, &video.probe)? => {
+                Some(catalog::reopen(&self.store, video.clone())?)
+            }
+            open => open,
+        };
+        let mut queue = self.queue.lock();
+        if queue.find(&id, None).is_some() {
+            // Saved with the caption files as they are now, so that waiting for it takes in any that have changed.
+            Job { outcome: Outcome::Unfinished, ..job }.save(&self.store, true)?;
+            return Ok(Started { job: id, cache_status: CacheStatus::InProgress });
+        }
+        if refresh && queue.works().any(|work| work.job.id.video == id.video) {
+            return Err(Code::ResourceLimit
+                .because("Another analysis of this video is under way; refresh it when that is done."));
+        }
+        queue.has_room().or_else(|full| if refresh { Err(full) } else { Ok(()) })?;
+        job.forget(&self.store, &video.probe, None, !refresh)?;
+        let is_stored = job.tasks(&self.store, &video.probe, None)?.1.is_empty();
+        job.outcome = if is_stored { Outcome::Finished } else { queue.has_room().map(|()| Outcome::Unfinished)? };
+        job.save(&self.store, true)?;
+        drop(queue);
+        self.activate(job, None, video, open)?;
+        let cache_status = match (refresh, is_stored) {
+            (true, _) => CacheStatus::Refresh,
+            (_, true) => CacheStatus::Hit,
+            _ => CacheStatus::Miss,
+        };
+        Ok(Started { job: id, cache_status })
+    }
+
+    /// Finds the job whose tiles a part shares, and forgets those of the part that failed. Waiting does the work.
+    pub fn start_part(
+        &self,
+        video: &VideoId,
+        part: Part,
+        hearing: Hearing,
+        speech_engine: Option<SpeechEngine>,
+    ) -> Result<JobId> {
+        let video = catalog::video(&self.store, video)?;
+        let usual = self.options_for_parts(&video.id, speech_engine)?;
+        let options = Options {
+            language: hearing.language.as_deref().map(language_code).transpose()?.or(usual.language),
+            sound_track: video.probe.sound_track(hearing.sound_track.or(usual.sound_track))?,
+            recognition: hearing.recognition.unwrap_or(usual.recognition),
+            ..usual
+        };
+        let mut queue = self.queue.lock();
+        let job = self.job_for(&video, options, false)?;
+        if queue.find(&job.id, Some(part)).is_none() {
+            job.forget(&self.store, &video.probe, Some(part), true)?;
+        }
+        job.save(&self.store, false).map(|()| job.id)
+    }
+
+    /// Those of the last analysis, but at a depth that watches the picture.
+    pub fn options_for_parts(&self, video: &VideoId, speech_engine: Option<SpeechEngine>) -> Result<Options> {
+        let standard = Options { speech_engine, ..Options::new(Depth::Standard, None, None)? };
+        Ok(match self.last_analysis(video, None)?.map(|job| job.options) {
+            Some(quick) if quick.depth.look_interval().is_none() => {
+                Options { depth: standard.depth, frames: standard.frames, ..quick }
+            }
+            last => last.unwrap_or(standard),
+        })
+    }
+
+    /// The job with these options, set to read the video's present caption files. It is not saved.
+    pub fn job_for(&self, video: &Video, options: Options, afresh: bool) -> Result<Job> {
+        let (jobs, id) = (jobs_of(&self.store, &video.id)?, JobId { video: video.id.clone(), options });
+        let same = jobs.iter().find(|job| job.id == id);
+        let alike = same.or(jobs.iter().rfind(|job| job.id.options.depth == id.options.depth)).filter(|_| !afresh);
+        Ok(Job {
+            text_models: alike.map_or_else(|| self.best_text_models(id.options.depth), |job| job.text_models),
+            outcome: same.map_or(Outcome::OnlyParts, |job| job.outcome.clone()),
+            caption_files: video.caption_files.clone(),
+            id,
+        })
+    }
+
+    pub fn last_analysis(&self, video: &VideoId, depth: Option<Depth>) -> Result<Option<JobId>> {
+        let mut analyses = jobs_of(&self.store, video)?.into_iter().filter(|job| job.outcome != Outcome::OnlyParts);
+        Ok(analyses.rfind(|job| depth.is_none_or(|depth| job.id.options.depth == depth)).map(|job| job.id))
+    }
+
+    /// The job last asked for, at this depth if one is given.
+    pub fn find(&self, video: &VideoId, depth: Option<Depth>) -> Result<JobId> {
+        catalog::video(&self.store, video)?;
+        let how = if depth.is_some() { " at that depth" } else { "" };
+        let none =
+            || Code::NotFound.because(format!("This video has not been analysed{how}; start an analysis first."));
+        self.last_analysis(video, depth)?.ok_or_else(none)
+    }
+
+    /// Waits until the job or its part is over or the time is up. Whatever is left of it is queued first.
+    pub fn wait(&self, id: &JobId, part: Option<Part>, at_most: Duration) -> Result<Progress> {
+        let deadline = Instant::now() + at_most;
+        let mut queue = self.queue.lock();
+        let mut awaited = None;
+        // What was under way may have begun before a caption file changed, or before a failed tile was forgotten.
+        for _ in 0..2 {
+            if queue.find(id, part).is_none()
+                && awaited.as_ref().is_none_or(|work: &std::sync::Arc<Work>| work.fault.get().is_none())
+            {
+                parking_lot::MutexGuard::unlocked(&mut queue, || self.resume(self.job(id)?, part))?;
+            }
+            while let Some(active) = queue.find(id, part) {
+                active.await_until(deadline);
+                if Instant::now() >= deadline {
+                    return Ok(active.progress());
+                }
+                awaited = Some(active.work.clone());
+                self.changed.wait_until(&mut queue, deadline);
+            }
+            if awaited.is_none() {
+                break;
+            }
+        }
+        let fault = match (part, self.job(id)?.outcome) {
+            (Some(_), _) => awaited.and_then(|work| work.fault.get().cloned()),
+            (None, Outcome::Failed(fault)) => Some(fault),
+            (None, Outcome::Finished) => None,
+            (None, Outcome::Unfinished | Outcome::OnlyParts) => {
+                Some(Code::StorageError.because("The results could not be stored."))
+            }
+        };
+        let stage = if fault.is_some() { "failed" } else { "completed" }.into();
+        Ok(Progress { status: fault.map_or(Status::Completed, Status::Failed), fraction: 1.0, stage })
+    }
+
+    /// Carries on with every job that an earlier process left. One whose file has gone says so when it is asked for.
+    pub fn resume_all(&self) -> Result<()> {
+        let jobs = self.store.all::<Vec<Job>>(Table::Jobs)?.into_iter().flatten();
+        jobs.filter(|job| job.outcome == Outcome::Unfinished).for_each(|job| drop(self.resume(job, None)));
+        Ok(())
+    }
+
+    pub fn job(&self, id: &JobId) -> Result<Job> {
+        let found = jobs_of(&self.store, &id.video)?.into_iter().find(|job| job.id == *id);
+        found.ok_or_else(|| Code::NotFound.because("There is no such job; start an analysis first."))
+    }
+
+    fn best_text_models(&self, depth: Depth) -> TextModels {
+        let has_tiny = self.models.has(Model::OcrTinyDetector) && self.models.has(Model::OcrTinyRecogniser);
+        if has_tiny && depth != Depth::Deep { TextModels::TinyFirst } else { TextModels::SmallOnly }
+    }
+
+    fn resume(&self, job: Job, part: Option<Part>) -> Result<()> {
+        let video = catalog::video(&self.store, &job.id.video)?;
+        if part.is_none() && matches!(job.outcome, Outcome::Failed(_)) {
+            Ok(())
+        } else {
+            self.activate(job, part, video, None)
+        }
+    }
+
+    /// Queues whatever is left of a job or its part.
+    fn activate(&self, job: Job, part: Option<Part>, video: Video, open: Option<OpenVideo>) -> Result<()> {
+        let probe = video.probe.clone();
+        let mut tasks = job.tasks(&self.store, &probe, part)?;
+        // Opening may mean reading the whole file, so it comes before the lock, and the count is taken again after.
+        let source =
+            (!tasks.1.is_empty()).then(|| open.map_or_else(|| catalog::reopen(&self.store, video), Ok)).transpose()?;
+        let mut queue = self.queue.lock();
+        if queue.find(&job.id, part).is_some() {
+            return Ok(());
+        }
+        if source.is_some() {
+            tasks = job.tasks(&self.store, &probe, part)?;
+        }
+        match (source, tasks) {
+            (Some(source), (total, waiting)) if !waiting.is_empty() => {
+                queue.push(Work::new(job, part, source)?, Schedule { waiting, running: Vec::new() }, total)?;
+                self.changed.notify_all();
+                Ok(())
+            }
+            _ if part.is_some() => Ok(()),
+            _ => self.conclude(job, None),
+        }
+    }
+
+    /// The caller holds the queue's lock.
+    pub fn conclude(&self, job: Job, fault: Option<Fault>) -> Result<()> {
+        let outcome = fault.or(job.total_failure(&self.store)?).map_or(Outcome::Finished, Outcome::Failed);
+        Job { outcome, ..self.job(&job.id)? }.save(&self.store, false)
+    }
+}

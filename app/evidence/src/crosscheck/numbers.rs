@@ -1,0 +1,230 @@
+//! Finds spoken numbers that contradict the screen.
+//!
+//! A number is held only against one in the same role: in a row about the same thing, after the same word or before
+//! the same unit. Wherever the two could be ways of giving one amount, they agree.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use super::Difference;
+use crate::screen::{ScreenLine, reading_order};
+use crate::speech::SpeechLine;
+use crate::tokens::{Token, stem, tokens_with_numbers};
+
+/// A less sure reading may well have a wrong digit.
+const LEAST_CONFIDENCE: f32 = 0.85;
+/// How many tokens on each side of a spoken number say what it is about.
+const CONTEXT: usize = 10;
+const MEASURES: &str = "percent dollar euro pound 元";
+const SAME_UNITS: [(&str, &str); 9] = [
+    ("per", "percent"),
+    ("buck", "dollar"),
+    ("usd", "dollar"),
+    ("块", "元"),
+    ("hz", "hertz"),
+    ("ms", "millisecond"),
+    ("km", "kilomet"),
+    ("kg", "kilogram"),
+    ("gb", "gigabyt"),
+];
+const ROUGHLY: &str = "about around roughly nearly almost approximately some 约 近 概 左";
+/// Beside these, a number is a bound or a part of the amount.
+const NOT_THE_AMOUNT: &str = "over under than least most above below half quarter point between past 超 过 多 半 余";
+/// After these, a number only names one of a series, and others of it are often spoken of.
+const LABELS: &str = "chapter step slide page part figure section week lecture table number 第";
+/// With one of these on one side only, the two are about different times.
+const OTHER_TIMES: &str = "last next previous previously earlier ago before 去 明 昨";
+
+/// A number, or several running, as in a year said in pairs, a time of day or a range.
+struct Figure {
+    parts: Vec<f64>,
+    digits: String,
+    written: String,
+    place: Range<usize>,
+}
+
+struct Phrase {
+    tokens: Vec<Token>,
+    figures: Vec<Figure>,
+}
+
+pub fn mark(speech: &mut [SpeechLine], screen: &[ScreenLine], visible: &[Vec<usize>]) {
+    let phrases: Vec<Phrase> = speech.iter().map(|line| Phrase::new(&line.text)).collect();
+    for (index, said) in phrases.iter().enumerate().filter(|(_, said)| !said.figures.is_empty()) {
+        let rows = rows(visible[index].iter().map(|&line| &screen[line]));
+        let nearby = || phrases.iter().take(index + 2).skip(index.saturating_sub(1)).flat_map(|near| &near.figures);
+        // A speaker who also says the number on screen is comparing, not misquoting.
+        let is_unsaid = |shown: &Figure| nearby().all(|said| !said.agrees_with(shown));
+        speech[index].differs =
+            said.figures.iter().filter_map(|figure| contradiction(said, figure, &rows, is_unsaid)).collect();
+    }
+}
+
+/// The rows that hold a number, with the cells of a table's row together.
+fn rows<'a>(lines: impl Iterator<Item = &'a ScreenLine>) -> Vec<Phrase> {
+    let mut lines: Vec<ScreenLine> = lines.filter(|line| line.confidence >= LEAST_CONFIDENCE).cloned().collect();
+    reading_order(&mut lines);
+    let rows = lines.chunk_by(|a, b| a.area.same_row(b.area) && a.area.right() <= b.area.x + a.area.height);
+    let text = |row: &[ScreenLine]| row.iter().map(|line| line.text.as_str()).collect::<Vec<_>>().join(" | ");
+    rows.map(|row| Phrase::new(&text(row))).filter(|row| !row.figures.is_empty()).collect()
+}
+
+fn contradiction(
+    said: &Phrase,
+    figure: &Figure,
+    rows: &[Phrase],
+    is_unsaid: impl Fn(&Figure) -> bool,
+) -> Option<Difference> {
+    if said.is_qualified(figure, NOT_THE_AMOUNT) {
+        return None;
+    }
+    let around = figure.place.start.saturating_sub(CONTEXT)..figure.place.end + CONTEXT;
+    let context: HashSet<String> = said.subjects(around).collect();
+    let shared =
+        |row: &Phrase| row.subjects(0..usize::MAX).filter(|word| context.contains(word)).collect::<HashSet<_>>().len();
+    let is_rough = said.is_qualified(figure, ROUGHLY);
+    let agrees = |row: &Phrase| {
+        row.figures.iter().any(|shown| {
+            figure.agrees_with(shown) || ((is_rough || row.is_qualified(shown, ROUGHLY)) && figure.is_near(shown))
+        })
+    };
+    let rivals = rows.iter().flat_map(|row| row.figures.iter().map(move |shown| (row, shown)));
+    let (row, shown, _) = rivals
+        .filter_map(|(row, shown)| Some((row, shown, likeness((said, figure), (row, shown), shared(row))?)))
+        .max_by_key(|&(row, shown, likeness)| (likeness, agrees(row), is_unsaid(shown)))?;
+    let stands_elsewhere = |other: &Phrase| {
+        agrees(other) && (shared(other) >= shared(row) || other.subjects(0..usize::MAX).next().is_none())
+    };
+    (is_unsaid(shown) && !rows.iter().any(stands_elsewhere) && !row.is_qualified(shown, NOT_THE_AMOUNT))
+        .then(|| Difference { said: figure.written.clone(), shown: shown.written.clone() })
+}
+
+/// How surely two numbers have one role, if they can have. `shared` counts the words that their phrases share.
+fn likeness((said, ours): (&Phrase, &Figure), (row, theirs): (&Phrase, &Figure), shared: usize) -> Option<usize> {
+    let (our_unit, their_unit) = (said.unit(ours), row.unit(theirs));
+    let is_measure =
+        |unit: &Option<String>| unit.as_ref().is_some_and(|unit| MEASURES.split(' ').any(|known| known == unit));
+    let same_unit = our_unit.is_some() && our_unit == their_unit;
+    let lead = row.leads(theirs).next();
+    let same_lead = lead.is_some_and(|lead| said.leads(ours).take(2).any(|word| stem(&word.text) == stem(&lead.text)));
+    let units_clash = !same_unit && our_unit.is_some() && their_unit.is_some();
+    let needed = match row.subjects(0..usize::MAX).count() {
+        _ if lead.is_some_and(|lead| lead.is_any_of(LABELS)) => 3,
+        0..=2 if same_lead || is_measure(&our_unit) => 1,
+        _ => 2,
+    };
+    // "One" and 一 are mostly articles.
+    let is_article = ours.parts == [1.0] && ours.written != "1" && !is_measure(&our_unit);
+    let times = |phrase: &Phrase| phrase.tokens.iter().any(|token| token.is_any_of(OTHER_TIMES));
+    ((same_unit || same_lead) && !units_clash && shared >= needed && !is_article && times(said) == times(row))
+        .then_some(shared + 3 * usize::from(same_lead) + usize::from(same_unit))
+}
+
+impl Phrase {
+    fn new(text: &str) -> Self {
+        let tokens = tokens_with_numbers(text);
+        let runs_on = |a: &Token, b: &Token| {
+            let gap = text.get(a.source.end..b.source.start);
+            a.value().is_some()
+                && b.value().is_some()
+                && gap.is_some_and(|gap| matches!(gap.trim(), "" | ":" | "-" | "–" | "," | "/"))
+        };
+        let (mut figures, mut start) = (Vec::new(), 0);
+        for run in tokens.chunk_by(runs_on) {
+            if run[0].value().is_some() {
+                figures.push(Figure {
+                    parts: run.iter().filter_map(Token::value).collect(),
+                    digits: run.iter().flat_map(|token| token.text.chars()).filter(char::is_ascii_digit).collect(),
+                    written: text[run[0].source.start..run[run.len() - 1].source.end].to_owned(),
+                    place: start..start + run.len(),
+                });
+            }
+            start += run.len();
+        }
+        Self { tokens, figures }
+    }
+
+    /// What these tokens are about: the stems of their telling words, and their pairs of Chinese characters.
+    fn subjects(&self, among: Range<usize>) -> impl Iterator<Item = String> {
+        let tells = |token: &Token| {
+            !token.is_stop_word()
+                && token.value().is_none()
+                && !MEASURES.split(' ').any(|unit| unit == stem(&token.text))
+        };
+        (among.start..among.end.min(self.tokens.len())).filter_map(move |index| match &self.tokens[index..] {
+            [first, ..] if !tells(first) => None,
+            [first, second, ..] if first.is_cjk() && second.is_cjk() && tells(second) => {
+                Some(first.text.clone() + &second.text)
+            }
+            [first, ..] if !first.is_cjk() => Some(stem(&first.text).into_owned()),
+            _ => None,
+        })
+    }
+
+    /// The telling words before a number, nearest first, back to the number before.
+    fn leads(&self, figure: &Figure) -> impl Iterator<Item = &Token> {
+        let before = self.tokens[..figure.place.start].iter().rev().take(4).take_while(|token| token.value().is_none());
+        before.filter(|token| !token.is_stop_word())
+    }
+
+    fn unit(&self, figure: &Figure) -> Option<String> {
+        let next = self.tokens.get(figure.place.end).filter(|next| !next.is_stop_word() && next.value().is_none())?;
+        let unit = stem(&next.text);
+        Some(SAME_UNITS.iter().find(|(short, _)| *short == unit).map_or(&*unit, |(_, long)| long).to_owned())
+    }
+
+    fn is_qualified(&self, figure: &Figure, by: &str) -> bool {
+        let near = self.tokens.iter().take(figure.place.end + 3).skip(figure.place.start.saturating_sub(2));
+        near.into_iter().any(|token| token.is_any_of(by))
+    }
+}
+
+impl Figure {
+    fn agrees_with(&self, other: &Self) -> bool {
+        match (self.parts.as_slice(), other.parts.as_slice()) {
+            (&[a], &[b]) => is_short_for(a, b) || is_short_for(b, a) || self.is_scaled(other) || other.is_scaled(self),
+            _ if self.digits.trim_matches('0') == other.digits.trim_matches('0') => true,
+            (&[one], many) | (many, &[one]) => many.contains(&one) || is_hour_or_within(one, many),
+            (ours, theirs) => ours[0] % 12.0 == theirs[0] % 12.0 && ours[1..] == theirs[1..],
+        }
+    }
+
+    /// Tables leave out "million", and speakers do too.
+    fn is_scaled(&self, bare: &Self) -> bool {
+        let has_magnitude =
+            |figure: &Self| figure.parts[0] >= 1e3 && !figure.written.ends_with(|c: char| c.is_ascii_digit());
+        has_magnitude(self)
+            && !has_magnitude(bare)
+            && [1e3, 1e4, 1e6, 1e8, 1e9].iter().any(|by| is_short_for(self.parts[0] / by, bare.parts[0]))
+    }
+
+    fn is_near(&self, other: &Self) -> bool {
+        (self.parts[0] - other.parts[0]).abs() <= 0.2 * self.parts[0].max(other.parts[0])
+    }
+}
+
+/// Whether `one` is the hour of a time of day, or lies in a range.
+fn is_hour_or_within(one: f64, many: &[f64]) -> bool {
+    matches!(*many, [low, high] if (low <= 24.0 && low % 12.0 == one) || (low..=high).contains(&one))
+}
+
+/// Whether `short` is `full`, or what people say for it: rounded, without its decimals, or a year without its century.
+fn is_short_for(short: f64, full: f64) -> bool {
+    if full.fract() == 0.0
+        && (1900.0..2100.0).contains(&full)
+        && !(short > 0.0 && short % 1000.0 == 0.0 && full % 100.0 == 0.0)
+    {
+        return short == full || short == full % 100.0;
+    }
+    let is_whole_in = |step: &f64| ((short / step).round() * step - short).abs() < step * 1e-6;
+    let step = (-6..13)
+        .rev()
+        .map(|power| 10f64.powi(power))
+        .find(|step| *step <= short.max(1.0) && is_whole_in(step))
+        .unwrap_or(1e-6);
+    let is_rounded = |step: f64| (short - full).abs() < step / 2.0;
+    let decimals = step.min(1.0);
+    (is_rounded(step) && (short - full).abs() <= full * 0.05)
+        || is_rounded(decimals * 1.001)
+        || (0.0..decimals * 0.999).contains(&(full - short))
+}

@@ -1,0 +1,101 @@
+//! `workspace`.
+
+use engine::{LISTING_CUT, Opened};
+use evidence::Fault;
+use evidence::asked::Quality;
+use rmcp::schemars::{self, JsonSchema};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::Answer;
+use crate::arguments::{filled, given, invalid, offset};
+use crate::call::Call;
+use crate::reply::{QUOTED, Reply};
+
+/// A film may come with dozens.
+const MOST_TRACKS: usize = 32;
+
+evidence::named! {
+    enum Action ("action") {
+        #[default]
+        Open = "open",
+        List = "list",
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Workspace {
+    /// Default open.
+    #[schemars(extend("enum" = Action::NAMES))]
+    action: Option<String>,
+    /// To open: a full path, a name in the library, or a video_id.
+    source: Option<String>,
+    /// No effect on files.
+    #[schemars(extend("enum" = Quality::NAMES))]
+    quality: Option<String>,
+    /// No effect on files.
+    cookies: Option<bool>,
+    /// The next_cursor of the list's page before.
+    cursor: Option<String>,
+}
+
+impl Answer for Workspace {
+    const NAME: &str = "workspace";
+    const TITLE: &str = "Open a video, or list the library";
+    const DESCRIPTION: &str = "Opens a video at once, without analysing it, and returns its video_id, length, size and \
+        tracks. Start here when one moment, frame or sound is enough, then use video, audio, subtitles or \
+        get_video_window. Or lists the library.";
+
+    fn answer(self, call: &Call) -> Result<Reply, Fault> {
+        let is_for_links = given::<Quality>(&self.quality)?.is_some() || self.cookies == Some(true);
+        if given(&self.action)? == Some(Action::List) {
+            return list(call, offset(&self.cursor)?);
+        }
+        let source = self.source.as_ref().filter(|_| filled(&self.source).is_some());
+        let source =
+            source.ok_or_else(|| invalid("Send the source to open, or action \"list\" to see the library."))?;
+        let Opened { video, tracks, caption_files, is_analysed } =
+            call.client().open(call.way_in.caller, source.as_ref())?;
+        call.remember(&video.id);
+        let (mut reply, mut notes) = (Reply::new(Some(&video.id)), Vec::new());
+        notes.extend(is_for_links.then(|| "A file is always opened as it is, without cookies.".to_owned()));
+        notes.extend(
+            tracks
+                .is_none()
+                .then(|| "The file is no longer where it was, so only stored results can be read.".to_owned()),
+        );
+        let (size, tracks) = (video.probe.picture.present(), tracks.unwrap_or_default());
+        let captions = Vec::from_iter(caption_files.into_iter().chain(tracks.captions.iter().map(ToString::to_string)));
+        if captions.len().max(tracks.sound.len()) > MOST_TRACKS {
+            notes.push(format!("Only the first {MOST_TRACKS} tracks of a kind are listed."));
+        }
+        reply.warn(&video.probe.warnings());
+        reply.note(&notes);
+        reply.set(json!({
+            "title": video.title,
+            "duration": video.probe.duration,
+            "size": size.map(|size| [size.width, size.height]),
+            "audio": video.probe.sound.present().is_some(),
+            "sound_tracks": Vec::from_iter(tracks.sound.iter().take(MOST_TRACKS).map(ToString::to_string)),
+            "captions": captions[..captions.len().min(MOST_TRACKS)],
+            "analysed": is_analysed,
+            "link": video.link + "SECONDS",
+            "quoted": QUOTED,
+        }));
+        Ok(reply)
+    }
+}
+
+fn list(call: &Call, skipped: usize) -> Result<Reply, Fault> {
+    let (listing, mut reply) = (call.client().list()?, Reply::new(None));
+    reply.note(&Vec::from_iter(listing.is_cut.then(|| LISTING_CUT.to_owned())));
+    reply.set(json!({"workspace": "library", "video_count": listing.videos.len(), "bytes": listing.bytes, "quoted": QUOTED, "next_cursor": null}));
+    if let Some(count) = reply.list("videos", listing.videos.iter().skip(skipped).map(|video| json!(video))) {
+        let cursor = (skipped + count).to_string();
+        reply.set(
+            json!({"next": call.again(None, json!({"cursor": cursor}), "for the next page"), "next_cursor": cursor}),
+        );
+    }
+    Ok(reply)
+}

@@ -1,0 +1,3 @@
+//! What comes with a video besides its picture and sound.
+
+pub mod captions;
