@@ -4,6 +4,7 @@ mod audio;
 mod captions;
 mod client;
 mod export;
+mod hosts;
 mod jobs;
 mod looking;
 mod mcp;
