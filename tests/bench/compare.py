@@ -63,6 +63,13 @@ def report(name: str, baseline: Figures, ours: Figures) -> int:
     return missed
 
 
+def made_videos(videos: Path, seed: str, minutes: str) -> Path:
+    folder = videos / f"seed-{seed}-minutes-{minutes}"
+    if not all((folder / f"{name}.truth.json").exists() for name in SPEECH_ERROR):
+        subprocess.run([sys.executable, HERE / "make_videos.py", folder, "--seed", seed, "--minutes", minutes], check=True)
+    return folder
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--program", required=True, help="the video-evidence executable")
@@ -71,10 +78,7 @@ def main() -> None:
     parser.add_argument("--seed", default="1")
     parser.add_argument("--minutes", default="10")
     args = parser.parse_args()
-    folder = args.videos / f"seed-{args.seed}-minutes-{args.minutes}"
-    if not all((folder / f"{name}.truth.json").exists() for name in SPEECH_ERROR):
-        options = ["--seed", args.seed, "--minutes", args.minutes]
-        subprocess.run([sys.executable, HERE / "make_videos.py", folder, *options], check=True)
+    folder = made_videos(args.videos, args.seed, args.minutes)
     missed = 0
     for name in SPEECH_ERROR:
         video, truth = str(folder / f"{name}.mp4"), folder / f"{name}.truth.json"

@@ -292,3 +292,34 @@ fn each_way_in_has_its_own_last_video() {
     );
     assert_eq!(server.post("video", &json!({})).code(), "invalid_argument");
 }
+
+#[test]
+fn callers_over_http_learn_nothing_of_a_video_that_the_owner_only_opened_or_took_out_of_the_library() {
+    let sandbox = Sandbox::new();
+    sandbox.captioned("private", &["A secret recipe"]);
+    sandbox.captioned("shelf/lent", &["A secret handshake"]);
+    sandbox.stdout(&["library", "add", "shelf"]);
+    let (server, mut owner) = (Server::start(&sandbox), sandbox.client());
+    let private = owner.open("private.mp4").head["video_id"].clone();
+    owner.call("subtitles", json!({"mode": "stt"}));
+    let lent = server.post(START, &json!({"url": "lent.mp4"})).head["video_id"].clone();
+    let known = || {
+        let found = server.post(SEARCH, &json!({"query": "secret"}));
+        assert_eq!(found.head["not_fully_read_count"], 0);
+        let listed = server.post("workspace", &json!({"action": "list"})).each("videos", "id");
+        assert_eq!(found.each("results", "video_id"), listed);
+        for id in [&private, &lent] {
+            let codes =
+                [server.post("video", &json!({"video_id": id})), server.post("workspace", &json!({"source": id}))]
+                    .map(|reply| reply.code().to_owned());
+            assert_eq!(codes, if listed.contains(id) { ["none"; 2] } else { ["not_found", "not_in_library"] });
+        }
+        listed
+    };
+    assert_eq!(known(), std::slice::from_ref(&lent));
+    assert_eq!(server.post(START, &json!({"url": sandbox.path("private.mp4")})).code(), "not_in_library");
+    sandbox.write("data/settings.toml", "");
+    assert!(known().is_empty() && owner.call(SEARCH, json!({"query": "secret"})).each("results", "text").len() == 2);
+    sandbox.analyze("private.mp4");
+    assert_eq!(known(), std::slice::from_ref(&private));
+}

@@ -25,8 +25,12 @@ pub struct Arguments {
 
 pub fn run(client: &Client, arguments: &Arguments) -> Result<(), Fault> {
     let video = arguments.video.as_ref().map(|source| client.open(Caller::Owner, source)).transpose()?;
-    let found =
-        client.search(&arguments.query.join(" "), video.map(|opened| opened.video.id), arguments.max_results)?;
+    let found = client.search(
+        Caller::Owner,
+        &arguments.query.join(" "),
+        video.map(|opened| opened.video.id),
+        arguments.max_results,
+    )?;
     crate::print(&if arguments.json { serde_json::json!(found).to_string() + "\n" } else { text(&found) })
 }
 

@@ -15,7 +15,7 @@ use wire::Tracks;
 use crate::sidecars::Sidecar;
 
 /// Who is asking, which decides the files that they can reach.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Caller {
     /// The command line and `stdio`: any file that their user can read.
     Owner,
@@ -203,13 +203,19 @@ pub(crate) enum Source {
     /// The caller opened this path and read the caption files beside it. The file comes with the request.
     Opened(OsString, Vec<Sidecar>),
     /// A video id, or a path or name in the library.
-    Named(OsString),
+    Named(OsString, Caller),
+}
+
+impl Source {
+    pub fn caller(&self) -> Caller {
+        if let Self::Named(_, caller) = self { *caller } else { Caller::Owner }
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Request {
     Open(Source),
-    Describe(VideoId),
+    Describe(Caller, VideoId),
     Start {
         source: Source,
         options: Options,
@@ -240,11 +246,12 @@ pub(crate) enum Request {
         view: View,
     },
     Search {
+        caller: Caller,
         query: String,
         video: Option<VideoId>,
         count: usize,
     },
-    List,
+    List(Caller),
     /// The file comes with the request.
     AddFile {
         name: OsString,

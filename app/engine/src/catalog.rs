@@ -5,17 +5,17 @@ use std::fs::File;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use evidence::matching::one_line;
-use evidence::{Code, Probe, VideoId};
+use evidence::{Code, Fault, Probe, VideoId};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use store::{Store, Table};
 
 use crate::library::{self, unreadable};
 use crate::sidecars::{self, Sidecar};
-use crate::{Result, Settings, VideoInfo};
+use crate::{Caller, Result, Settings, VideoInfo};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Video {
@@ -26,6 +26,33 @@ pub struct Video {
     /// The key of the caption files that lay beside it when it was last opened. None if they were never looked for.
     #[serde(default)]
     pub caption_files: Option<String>,
+    /// The owner has not analysed it, so other callers reach it only while its file is in the library's folders.
+    #[serde(default)]
+    pub is_private: bool,
+}
+
+/// Which of the catalogue's videos a caller may know of.
+pub enum Reach {
+    All,
+    Library(Vec<PathBuf>),
+}
+
+impl Reach {
+    pub fn of(caller: Caller, settings: &Settings) -> Result<Self> {
+        if caller == Caller::Owner { Ok(Self::All) } else { library::roots(settings).map(Self::Library) }
+    }
+
+    pub fn holds(&self, video: &Video) -> bool {
+        match self {
+            Self::Library(roots) if video.is_private => roots.iter().any(|root| video.path().starts_with(root)),
+            _ => true,
+        }
+    }
+
+    /// The same answer for a video out of reach as for none.
+    pub fn video(&self, store: &Store, id: &VideoId) -> Result<Video> {
+        video(store, id).and_then(|video| if self.holds(&video) { Ok(video) } else { Err(unknown()) })
+    }
 }
 
 impl Video {
@@ -90,8 +117,16 @@ pub fn content_id(file: &File) -> io::Result<VideoId> {
 }
 
 pub fn video(store: &Store, id: &VideoId) -> Result<Video> {
-    let unknown = || Code::NotFound.because("No video has this id; open or analyse the video to get one.");
     store.get(Table::Videos, &id.0)?.ok_or_else(unknown)
+}
+
+fn unknown() -> Fault {
+    Code::NotFound.because("No video has this id; open or analyse the video to get one.")
+}
+
+/// Lets every caller reach a video.
+pub fn share(store: &Store, video: &Video) -> Result<()> {
+    Ok(store.put(Table::Videos, &video.id.0, &Video { is_private: false, ..video.clone() })?)
 }
 
 /// The id of a file's content, if the file is as it was when last opened.
@@ -115,9 +150,13 @@ pub fn admit(store: &Store, path: &Path, file: File, sidecars: &[Sidecar]) -> Re
         }
     };
     let title = probe.title.clone().unwrap_or_else(|| title_of(path));
+    let is_private = store.get::<Video>(Table::Videos, &id.0)?.is_none_or(|known| known.is_private);
     let caption_files = Some(sidecars::keep(store, &id, sidecars)?);
-    let open =
-        OpenVideo { video: Video { id: id.clone(), title, probe, path: path.into(), caption_files }, file, stamp };
+    let open = OpenVideo {
+        video: Video { id: id.clone(), title, probe, path: path.into(), caption_files, is_private },
+        file,
+        stamp,
+    };
     open.check_unchanged()?;
     store.put(Table::Videos, &id.0, &open.video)?;
     store.put(Table::Files, path.as_os_str().as_bytes(), &KnownFile { stamp, video: id })?;
@@ -143,9 +182,9 @@ pub fn reopen(store: &Store, video: Video) -> Result<OpenVideo> {
 
 /// What anyone may ask for: a video id, a file in the library, or the path of a video that the owner analysed.
 /// The last gives that very video, and never whatever lies at the path now.
-pub fn resolve(store: &Store, settings: &Settings, name: &Path) -> Result<(Video, Option<OpenVideo>)> {
-    let key = name.as_os_str().as_bytes();
-    if let Some(video) = store.get(Table::Videos, key)? {
+pub fn resolve(store: &Store, settings: &Settings, caller: Caller, name: &Path) -> Result<(Video, Option<OpenVideo>)> {
+    let (key, reach) = (name.as_os_str().as_bytes(), Reach::of(caller, settings)?);
+    if let Some(video) = store.get(Table::Videos, key)?.filter(|video| reach.holds(video)) {
         return Ok((video, None));
     }
     if let Some((path, file, sidecars)) = library::find(settings, name)? {
@@ -157,5 +196,5 @@ pub fn resolve(store: &Store, settings: &Settings, name: &Path) -> Result<(Video
             .because("That is not in the library; its owner can add it with `video-evidence library add`.")
     };
     let known: KnownFile = store.get(Table::Files, key)?.ok_or_else(outside)?;
-    Ok((video(store, &known.video)?, None))
+    Some(video(store, &known.video)?).filter(|video| reach.holds(video)).map(|video| (video, None)).ok_or_else(outside)
 }

@@ -23,7 +23,7 @@ use crate::api::{Request, Source};
 use crate::engine::Engine;
 use crate::{
     Analysis, Caller, Charted, Excerpt, Found, FramesAsked, Hearing, JobId, Listing, Opened, Part, Pictured, Progress,
-    Result, Settings, Started, VideoInfo, catalog, library, sidecars,
+    Result, Settings, Started, VideoInfo, library, sidecars,
 };
 
 /// Both ends of the socket must agree on the messages.
@@ -57,8 +57,8 @@ impl Client {
         self.call_about(caller, source, Request::Open)
     }
 
-    pub fn describe(&self, video: VideoId) -> Result<VideoInfo> {
-        self.call(&Request::Describe(video), None)
+    pub fn describe(&self, caller: Caller, video: VideoId) -> Result<VideoInfo> {
+        self.call(&Request::Describe(caller, video), None)
     }
 
     pub fn find(&self, video: VideoId, depth: Option<Depth>) -> Result<JobId> {
@@ -90,12 +90,12 @@ impl Client {
         self.call(&Request::Chart { video, span, track, view }, None)
     }
 
-    pub fn search(&self, query: &str, video: Option<VideoId>, count: usize) -> Result<Found> {
-        self.call(&Request::Search { query: query.to_owned(), video, count }, None)
+    pub fn search(&self, caller: Caller, query: &str, video: Option<VideoId>, count: usize) -> Result<Found> {
+        self.call(&Request::Search { caller, query: query.to_owned(), video, count }, None)
     }
 
-    pub fn list(&self) -> Result<Listing> {
-        self.call(&Request::List, None)
+    pub fn list(&self, caller: Caller) -> Result<Listing> {
+        self.call(&Request::List(caller), None)
     }
 
     /// Copies a file into the library, or adds a folder to it. Returns the name that it goes by there.
@@ -140,7 +140,7 @@ impl Client {
         source: &OsStr,
         request: impl Fn(Source) -> Request,
     ) -> Result<T> {
-        let named = || self.call(&request(Source::Named(path_of(source)?.into())), None);
+        let named = || self.call(&request(Source::Named(path_of(source)?.into(), caller)), None);
         if caller == Caller::Remote {
             return named();
         }
@@ -235,7 +235,7 @@ fn answer(engine: &Engine, message: &[u8], file: Option<File>) -> io::Result<Vec
         Request::Start { source, options, refresh } => wire::encode(&engine.start_job(source, file, options, refresh)),
         Request::Find { video, depth } => wire::encode(&engine.find(&video, depth)),
         Request::Open(source) => wire::encode(&engine.open(source, file)),
-        Request::Describe(video) => wire::encode(&catalog::video(&engine.store, &video).map(|video| video.info())),
+        Request::Describe(caller, video) => wire::encode(&engine.describe(caller, &video)),
         Request::StartPart { video, part, hearing, speech_engine } => {
             wire::encode(&engine.start_part(&video, part, hearing, speech_engine))
         }
@@ -244,8 +244,10 @@ fn answer(engine: &Engine, message: &[u8], file: Option<File>) -> io::Result<Vec
         Request::ReadPart(job, part) => wire::encode(&engine.read_part(&job, part)),
         Request::Frames(asked) => wire::encode(&engine.frames(asked)),
         Request::Chart { video, span, track, view } => wire::encode(&engine.chart(&video, span, track, view)),
-        Request::Search { query, video, count } => wire::encode(&engine.search(&query, video.as_ref(), count)),
-        Request::List => wire::encode(&engine.list()),
+        Request::Search { caller, query, video, count } => {
+            wire::encode(&engine.search(caller, &query, video.as_ref(), count))
+        }
+        Request::List(caller) => wire::encode(&engine.list(caller)),
         Request::AddFile { name, sidecars } => wire::encode(&engine.add_file(&name, file, &sidecars)),
         Request::AddFolder(folder) => wire::encode(&engine.add_folder(Path::new(&folder))),
     }

@@ -59,7 +59,7 @@ impl Engine {
         match source {
             Source::Opened(path, sidecars) => catalog::admit(&self.store, Path::new(&path), handed(file)?, &sidecars)
                 .map(|open| (open.video.clone(), Some(open))),
-            Source::Named(name) => catalog::resolve(&self.store, &self.settings, Path::new(&name)),
+            Source::Named(name, caller) => catalog::resolve(&self.store, &self.settings, caller, Path::new(&name)),
         }
     }
 

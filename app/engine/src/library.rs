@@ -59,7 +59,7 @@ pub fn real_path(file: &File) -> io::Result<PathBuf> {
     fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd()))
 }
 
-fn roots(settings: &Settings) -> Result<Vec<PathBuf>> {
+pub fn roots(settings: &Settings) -> Result<Vec<PathBuf>> {
     // Read afresh, so that a folder which the owner takes out is closed at once.
     let folders = [vec![copies(settings)], Settings::load()?.library_folders].concat();
     Ok(folders.iter().filter(|folder| folder.is_absolute()).filter_map(|folder| folder.canonicalize().ok()).collect())

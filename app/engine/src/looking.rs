@@ -11,9 +11,9 @@ use render::sheet::{Layout, Page};
 use wire::{Charted, DecoderRequest, Framing, Grab, Grabbed};
 
 use crate::api::Source;
-use crate::catalog::{self, Video};
+use crate::catalog::{self, Reach, Video};
 use crate::engine::Engine;
-use crate::{FramesAsked, Opened, Pictured, Result, sidecars};
+use crate::{Caller, FramesAsked, Opened, Pictured, Result, VideoInfo, sidecars};
 
 /// Where the picture has not been watched, each frame is chosen from this many.
 const CANDIDATES: usize = 3;
@@ -35,6 +35,11 @@ impl Engine {
             tracks,
             caption_files,
         })
+    }
+
+    /// Every tool asks this first, so it is where an id is held against the caller's reach.
+    pub fn describe(&self, caller: Caller, video: &VideoId) -> Result<VideoInfo> {
+        Ok(Reach::of(caller, &self.settings)?.video(&self.store, video)?.info())
     }
 
     /// Without a `track`, the one that the last analysis listened to.
@@ -60,16 +65,15 @@ impl Engine {
         check_crop(area, size)?;
         let layout = Layout::new(page, area.size(), asked.count);
         let cell = if asked.count == 1 { page.fit(area.size()) } else { layout.cell };
-        let times = self.choose(video, asked)?;
         let (framing, threads) = (Framing { cell, crop: asked.crop.map(|crop| (crop, size)) }, self.settings.threads);
-        let grab = |times: &[Time]| DecoderRequest::Grab {
-            frames: Grab::Exactly(times.to_vec()),
+        let (frames, shares) = (self.choose(video, asked)?, threads.min(asked.count));
+        let grab = |share: usize| DecoderRequest::Grab {
+            frames: frames.share(share, shares),
             framing,
             read: None,
-            threads: (threads / asked.count).max(1),
+            threads: threads / shares,
         };
-        let parts: Vec<Grabbed> =
-            self.glance(&video.id, &Vec::from_iter(times.chunks(times.len().div_ceil(threads)).map(grab)))?;
+        let parts: Vec<Grabbed> = self.glance(&video.id, &Vec::from_iter((0..shares).map(grab)))?;
         let damaged = Span::joined(parts.iter().flat_map(|part| &part.damaged).copied(), Time::secs(1));
         let stills = Vec::from_iter(parts.into_iter().flat_map(|part| part.stills));
         let times = stills.iter().map(|still| still.at).collect();
@@ -86,27 +90,26 @@ impl Engine {
         Ok(Pictured { jpeg: jpeg.into(), times, cell, columns: layout.columns, text, damaged })
     }
 
-    /// Always as many times as were asked for.
-    fn choose(&self, video: &Video, &FramesAsked { span, count, pick, .. }: &FramesAsked) -> Result<Vec<Time>> {
+    /// Always as many frames as were asked for.
+    fn choose(&self, video: &Video, &FramesAsked { span, count, pick, .. }: &FramesAsked) -> Result<Grab> {
+        let even = Grab::Exactly(picks::even(span, count));
         if count == 1 || pick == Pick::Even || picks::frame_count(count, span.length()) < count {
-            return Ok(picks::even(span, count));
+            return Ok(even);
         }
-        let mut picture = match self.watched(video, span)? {
-            Some(picture) => picture,
-            None => {
-                let spans: Vec<Span> = span.parts(count * CANDIDATES).collect();
-                let requests = spans
-                    .chunks(spans.len().div_ceil(self.settings.threads))
-                    .map(|part| DecoderRequest::Skim(part.to_vec()));
-                Picture {
-                    looks: self.glance::<Vec<Look>>(&video.id, &Vec::from_iter(requests))?.concat(),
-                    ..Picture::default()
-                }
-            }
+        let Some(Picture { mut looks, lines, transitions }) = self.watched(video, span)? else {
+            let spans: Vec<Span> = span.parts(count * CANDIDATES).collect();
+            let shares = spans.chunks(spans.len().div_ceil(self.settings.threads));
+            let requests = Vec::from_iter(shares.map(|share| DecoderRequest::Skim(share.to_vec())));
+            let picked = picks::pick(&self.glance::<Vec<Look>>(&video.id, &requests)?.concat(), &[], &[], span, count);
+            return Ok(if picked.len() == count { Grab::Exactly(picked) } else { even });
         };
-        picture.looks.retain(|look| span.contains(look.at));
-        let picked = picks::pick(&picture.looks, &picture.lines, &picture.transitions, span, count);
-        Ok(if picked.len() == count { picked } else { picks::even(span, count) })
+        looks.retain(|look| span.contains(look.at));
+        let picked = picks::pick(&looks, &lines, &transitions, span, count);
+        Ok(if picked.len() == count {
+            Grab::OneOfEach(picks::leeway(&picked, &lines, &transitions, span))
+        } else {
+            even
+        })
     }
 
     /// What the pass over the picture found in a span, if it has been over all of it.

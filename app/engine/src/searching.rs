@@ -1,6 +1,6 @@
 //! Searches and lists the whole library.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use evidence::record::link_to;
@@ -8,59 +8,48 @@ use evidence::search::{self, Hit, MOST_HITS, Passage, Query};
 use evidence::{Code, Record, VideoId};
 use store::{Index, Table};
 
-use crate::catalog::{self, Video};
+use crate::catalog::{self, Reach, Video};
 use crate::engine::Engine;
 use crate::job::{Outcome, Stage, jobs_of};
-use crate::{Found, Listed, Listing, Result, SearchResult, VideoInfo, library};
+use crate::{Caller, Found, Listed, Listing, Result, SearchResult, VideoInfo, library};
 
 const MOST_NAMED_UNREAD: usize = 10;
 const NOT_ANALYSED: &str = "not analysed";
 
 impl Engine {
-    pub fn search(&self, query: &str, within: Option<&VideoId>, count: usize) -> Result<Found> {
-        let query = Query::new(query)?;
+    pub fn search(&self, caller: Caller, query: &str, within: Option<&VideoId>, count: usize) -> Result<Found> {
+        let (query, reach) = (Query::new(query)?, Reach::of(caller, &self.settings)?);
         if !(1..=MOST_HITS).contains(&count) {
             return Err(Code::InvalidArgument.because(format!("max_results must be from 1 to {MOST_HITS}.")));
         }
-        within.map(|id| catalog::video(&self.store, id)).transpose()?;
-        let (hits, unread) = self.with_index(|index| {
+        within.map(|id| reach.video(&self.store, id)).transpose()?;
+        let (mut hits, unread) = self.with_index(|index| {
             let videos = index.videos().iter().filter(|(id, _)| within.is_none_or(|within| within == *id));
             let unread = videos.filter_map(|(id, indexed)| Some((id.clone(), indexed.shortfall.clone()?)));
             Ok((index.search(&mut query.clone(), within, count)?, unread.collect::<Vec<_>>()))
         })?;
+        let named: HashSet<&VideoId> =
+            hits.iter().map(|hit| &hit.video_id).chain(unread.iter().map(|(id, _)| id)).collect();
+        let mut videos: HashMap<VideoId, Video> =
+            named.into_iter().map(|id| Ok((id.clone(), catalog::video(&self.store, id)?))).collect::<Result<_>>()?;
+        videos.retain(|_, video| reach.holds(video));
+        hits.retain(|hit| videos.contains_key(&hit.video_id));
         let (hits, has_more) = search::rank(hits, count);
         let (unopened, is_cut) = if within.is_none() { self.unopened()? } else { (Vec::new(), false) };
-        let known =
-            unread.iter().map(|(id, shortfall)| Ok(listed(catalog::video(&self.store, id)?, Some(shortfall.clone()))));
-        Ok(Found {
-            results: hits.into_iter().map(|hit| self.result(hit)).collect::<Result<_>>()?,
-            has_more,
-            not_fully_read_count: unread.len() + unopened.len(),
-            not_fully_read: known.chain(unopened.into_iter().map(Ok)).take(MOST_NAMED_UNREAD).collect::<Result<_>>()?,
-            is_cut,
-        })
-    }
-
-    fn result(&self, Hit { video_id, start, end, medium, text, closeness, .. }: Hit) -> Result<SearchResult> {
-        let VideoInfo { title, link, .. } = catalog::video(&self.store, &video_id)?.info();
-        Ok(SearchResult {
-            video_id,
-            title,
-            time: start.to_string(),
-            start,
-            end,
-            medium,
-            text,
-            closeness,
-            link: link_to(&link, start),
-        })
+        let known = unread.into_iter().filter_map(|(id, shortfall)| Some(listed(videos.get(&id)?, Some(shortfall))));
+        let mut not_fully_read = Vec::from_iter(known.chain(unopened));
+        let not_fully_read_count = not_fully_read.len();
+        not_fully_read.truncate(MOST_NAMED_UNREAD);
+        let results = hits.into_iter().map(|hit| result(videos[&hit.video_id].info(), hit)).collect();
+        Ok(Found { results, has_more, not_fully_read, not_fully_read_count, is_cut })
     }
 
     /// By title.
-    pub fn list(&self) -> Result<Listing> {
-        let indexed = self.with_index(|index| Ok(index.videos().clone()))?;
+    pub fn list(&self, caller: Caller) -> Result<Listing> {
+        let (indexed, reach) =
+            (self.with_index(|index| Ok(index.videos().clone()))?, Reach::of(caller, &self.settings)?);
         let (mut videos, is_cut) = self.unopened()?;
-        for video in self.store.all::<Video>(Table::Videos)? {
+        for video in self.store.all::<Video>(Table::Videos)?.iter().filter(|video| reach.holds(video)) {
             let shortfall =
                 indexed.get(&video.id).map_or(Some(NOT_ANALYSED.to_owned()), |indexed| indexed.shortfall.clone());
             videos.push(listed(video, shortfall));
@@ -124,7 +113,30 @@ impl Engine {
     }
 }
 
-fn listed(video: Video, unread: Option<String>) -> Listed {
+fn listed(video: &Video, unread: Option<String>) -> Listed {
     let path = video.path().to_string_lossy().into_owned();
-    Listed { id: Some(video.id), title: video.title, duration: Some(video.probe.duration), path, unread }
+    Listed {
+        id: Some(video.id.clone()),
+        title: video.title.clone(),
+        duration: Some(video.probe.duration),
+        path,
+        unread,
+    }
+}
+
+fn result(
+    VideoInfo { title, link, .. }: VideoInfo,
+    Hit { video_id, start, end, medium, text, closeness, .. }: Hit,
+) -> SearchResult {
+    SearchResult {
+        video_id,
+        title,
+        time: start.to_string(),
+        start,
+        end,
+        medium,
+        text,
+        closeness,
+        link: link_to(&link, start),
+    }
 }

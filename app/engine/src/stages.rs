@@ -172,12 +172,7 @@ impl Work {
                 ))
             });
         }
-        let share = |count: usize| count * part / SHEET_PARTS..count * (part + 1) / SHEET_PARTS;
-        Ok(match &*picks {
-            Some(Grab::OneOfEach(spans)) => Grab::OneOfEach(spans[share(spans.len())].to_vec()),
-            Some(Grab::Exactly(times)) => Grab::Exactly(times[share(times.len())].to_vec()),
-            None => Grab::Exactly(Vec::new()),
-        })
+        Ok(picks.as_ref().map_or(Grab::Exactly(Vec::new()), |picks| picks.share(part, SHEET_PARTS)))
     }
 
     fn layout(&self) -> Layout {

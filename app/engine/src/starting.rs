@@ -15,14 +15,18 @@ use crate::engine::Engine;
 use crate::job::{Job, Outcome, jobs_of};
 use crate::schedule::Schedule;
 use crate::stages::Work;
-use crate::{CacheStatus, Hearing, JobId, Part, Progress, Result, Started, Status};
+use crate::{CacheStatus, Caller, Hearing, JobId, Part, Progress, Result, Started, Status};
 
 impl Engine {
     pub fn start_job(&self, source: Source, file: Option<File>, options: Options, refresh: bool) -> Result<Started> {
+        let caller = source.caller();
         let (video, open) = self.resolve(source, file)?;
         let options = Options { sound_track: video.probe.sound_track(options.sound_track)?, ..options };
         let mut job = self.job_for(&video, options, refresh)?;
         let id = job.id.clone();
+        if caller == Caller::Owner {
+            catalog::share(&self.store, &video)?;
+        }
         // Nothing is forgotten or promised before it is certain that the work can be done.
         let open = match open {
             None if refresh || !job.is_whole(&self.store, &video.probe)? => {
@@ -172,10 +176,14 @@ impl Engine {
 
     fn resume(&self, job: Job, part: Option<Part>) -> Result<()> {
         let video = catalog::video(&self.store, &job.id.video)?;
-        if part.is_none() && matches!(job.outcome, Outcome::Failed(_)) {
-            Ok(())
-        } else {
-            self.activate(job, part, video, None)
+        let outcome = part.is_none().then(|| job.outcome.clone());
+        match outcome {
+            Some(Outcome::Failed(_)) => Ok(()),
+            // A window may have left it something to do again. What is stored can be read without the file.
+            Some(Outcome::Finished) => self
+                .activate(job, None, video, None)
+                .or_else(|fault| if fault.code == Code::SourceUnavailable { Ok(()) } else { Err(fault) }),
+            _ => self.activate(job, part, video, None),
         }
     }
 

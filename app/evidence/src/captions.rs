@@ -20,6 +20,8 @@ const LONGEST_PAUSE: Time = Time::secs(10);
 /// Unrelated speech shares a few in a hundred of its runs of letters with a caption, and the right speech most.
 const LEAST_SHARE: f32 = 0.3;
 const LEAST_SHARE_OF_A_SAMPLE: f32 = 0.15;
+/// Of the runs that are shared, so many must be said during their cue.
+const LEAST_IN_TIME: f32 = 0.85;
 /// Fewer runs of letters than this, about four words, cannot show that captions are wrong.
 const FEWEST_TO_JUDGE: usize = 12;
 
@@ -132,7 +134,7 @@ impl CaptionTrack {
         let spoken =
             heard.iter().flat_map(|(_, heard)| &heard.utterances).max_by_key(|utterance| utterance.words.len());
         match spoken {
-            Some(spoken) if shares_enough && in_time >= found * 0.7 && !agreements.iter().any(fails) => {
+            Some(spoken) if shares_enough && in_time >= found * LEAST_IN_TIME && !agreements.iter().any(fails) => {
                 Ok(Verdict::Matches {
                     samples: heard.iter().map(|(tile, _)| *tile).collect(),
                     language: spoken.language.clone(),

@@ -10,6 +10,8 @@ const CLOSEST_FRAMES: Time = Time::ms(400);
 const ENTRANCE: Time = Time::secs(1);
 /// Looks further apart say nothing about each other's blur or steadiness.
 const NEIGHBOURING: Time = Time::secs(1);
+/// Text is timed, and key frames are indexed, to about this.
+const MARGIN: Time = Time::ms(200);
 /// The quality of a black frame, a flash or a blend.
 const UNSHOWABLE: f32 = 0.01;
 
@@ -32,6 +34,30 @@ pub fn pick(looks: &[Look], lines: &[ScreenLine], transitions: &[Transition], sp
     (sheet.taken.len()..count).for_each(|_| sheet.take_best(span, 0.0));
     sheet.taken.sort();
     sheet.taken
+}
+
+/// Around each picked time, the stretch in which any frame would show as much: the same shot, with all of its text.
+/// The stretches do not overlap. A decoder can then take a key frame, which is many times quicker.
+pub fn leeway(picked: &[Time], lines: &[ScreenLine], transitions: &[Transition], span: Span) -> Vec<Span> {
+    let around = |(index, &at): (usize, &Time)| {
+        let halfway = |other: Option<&Time>, edge: Time| {
+            other.map_or(edge, |&other| Span::new(at.min(other), at.max(other)).middle())
+        };
+        let own = Span::new(
+            halfway(picked.get(index.wrapping_sub(1)), span.start + MARGIN),
+            halfway(picked.get(index + 1), span.end),
+        );
+        let next = transitions.partition_point(|transition| transition.span.middle() <= at);
+        let shot = Span::new(
+            transitions[..next].last().map_or(span.start, |before| before.span.end + MARGIN.min(before.span.length())),
+            transitions.get(next).map_or(span.end, |after| after.span.start),
+        );
+        let shown = lines.iter().filter(|line| line.kind == Kind::Text && line.span().contains(at));
+        let room =
+            shown.map(|line| Span::new(line.start + MARGIN, line.end - MARGIN)).fold(own.within(shot), Span::within);
+        if room.contains(at) { room } else { Span::new(at, at) }
+    };
+    picked.iter().enumerate().map(around).collect()
 }
 
 struct Candidate<'a> {

@@ -40,7 +40,7 @@ impl Call {
     pub fn video(&self, id: &Option<String>) -> Result<VideoInfo, Fault> {
         let id = filled(id).map(|id| VideoId(id.to_owned())).or_else(|| self.way_in.last_video.lock().clone());
         let none = || invalid("No video is open; send the video_id from workspace or start_video_analysis.");
-        self.client().describe(id.ok_or_else(none)?).inspect(|video| self.remember(&video.id))
+        self.client().describe(self.way_in.caller, id.ok_or_else(none)?).inspect(|video| self.remember(&video.id))
     }
 
     pub fn remember(&self, video: &VideoId) {

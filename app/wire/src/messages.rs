@@ -39,6 +39,17 @@ pub enum Grab {
     OneOfEach(Vec<Span>),
 }
 
+impl Grab {
+    /// One of so many equal shares of the frames.
+    pub fn share(&self, index: usize, of: usize) -> Self {
+        let range = |count: usize| count * index / of..count * (index + 1) / of;
+        match self {
+            Self::Exactly(times) => Self::Exactly(times[range(times.len())].to_vec()),
+            Self::OneOfEach(spans) => Self::OneOfEach(spans[range(spans.len())].to_vec()),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Framing {
     /// The pictures are scaled down to fit in this.

@@ -136,6 +136,8 @@ mod tests {
                 &[true, true][..],
             ),
             ("今天我们来讨论这个问提", &["今天我們來討論這個問題", "Today we discuss this problem"], &[true, false]),
+            ("虽然都查多市进行直到与都促", &["虽然督察多是进行指导与督促"], &[true]),
+            ("主要集中在25到35岁之间", &["主要集中在二", "十五到三十五岁之间"], &[true, true]),
             ("I do not think that we should sell the house", &["I do think that we should sell the house"], &[false]),
             ("The total price is sixteen dollars today", &["The total price is 15 dollars today"], &[false]),
             ("We should go home before the storm breaks over the hills", &["We should go home"], &[false]),

@@ -7,7 +7,8 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use super::Difference;
-use crate::screen::{ScreenLine, reading_order};
+use crate::matching::is_mostly_cjk;
+use crate::screen::{Kind, ScreenLine, reading_order};
 use crate::speech::SpeechLine;
 use crate::tokens::{Token, stem, tokens_with_numbers};
 
@@ -60,13 +61,19 @@ pub fn mark(speech: &mut [SpeechLine], screen: &[ScreenLine], visible: &[Vec<usi
     }
 }
 
-/// The rows that hold a number, with the cells of a table's row together.
+/// The rows that hold a number, with the cells of a table's row together. Subtitles run on from cue to cue, since
+/// one may end in the middle of a number.
 fn rows<'a>(lines: impl Iterator<Item = &'a ScreenLine>) -> Vec<Phrase> {
-    let mut lines: Vec<ScreenLine> = lines.filter(|line| line.confidence >= LEAST_CONFIDENCE).cloned().collect();
+    let sure = lines.filter(|line| line.confidence >= LEAST_CONFIDENCE).cloned();
+    let (cues, mut lines): (Vec<ScreenLine>, Vec<ScreenLine>) = sure.partition(|line| line.kind == Kind::Subtitle);
     reading_order(&mut lines);
     let rows = lines.chunk_by(|a, b| a.area.same_row(b.area) && a.area.right() <= b.area.x + a.area.height);
-    let text = |row: &[ScreenLine]| row.iter().map(|line| line.text.as_str()).collect::<Vec<_>>().join(" | ");
-    rows.map(|row| Phrase::new(&text(row))).filter(|row| !row.figures.is_empty()).collect()
+    let cells = |row: &[ScreenLine]| Vec::from_iter(row.iter().map(|line| line.text.as_str())).join(" | ");
+    let in_script = |is_cjk: bool| {
+        Vec::from_iter(cues.iter().map(|cue| cue.text.as_str()).filter(|text| is_mostly_cjk(text) == is_cjk))
+    };
+    let texts = rows.map(cells).chain([in_script(true).concat(), in_script(false).join(" ")]);
+    texts.map(|text| Phrase::new(&text)).filter(|row| !row.figures.is_empty()).collect()
 }
 
 fn contradiction(

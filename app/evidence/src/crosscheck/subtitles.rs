@@ -1,5 +1,6 @@
 //! Finds the burned-in subtitles that say what was heard, so that the timeline can give the two as one.
 
+use pinyin::ToPinyin;
 use similar::{Algorithm, DiffTag, capture_diff_slices};
 
 use crate::matching::is_mostly_cjk;
@@ -57,8 +58,8 @@ fn align(line: &SpeechLine, shown: Vec<(usize, &Token)>) -> Alignment {
         return Alignment::default();
     }
     let said = tokens_with_numbers(&line.text);
-    let said_texts: Vec<&str> = said.iter().map(|word| word.text.as_str()).collect();
-    let shown_texts: Vec<&str> = shown.iter().map(|(_, word)| word.text.as_str()).collect();
+    let said_texts: Vec<&str> = said.iter().map(sound_of).collect();
+    let shown_texts: Vec<&str> = shown.iter().map(|(_, word)| sound_of(word)).collect();
     let mut alignment = Alignment { length: said.len(), ..Alignment::default() };
     let steps = capture_diff_slices(Algorithm::Myers, &said_texts, &shown_texts);
     for (step, (tag, ours, theirs)) in steps.iter().map(|step| step.as_tag_tuple()).enumerate() {
@@ -74,12 +75,15 @@ fn align(line: &SpeechLine, shown: Vec<(usize, &Token)>) -> Alignment {
         alignment.departs |= ours.len() > theirs.len() + MOST_LEFT_OUT
             || (said_negates && !shown_negates)
             || (is_inside && shown_negates && !said_negates);
-        // In Chinese such words are nearly always others that sound the same.
         let cue = shown[theirs.start.min(shown.len() - 1)].0;
-        let telling = said[ours]
-            .iter()
-            .filter(|word| !word.is_cjk() && !word.is_stop_word() && &line.text[word.source.clone()] != "一");
+        // In Chinese the recogniser's slips are too many to list.
+        let telling = said[ours].iter().filter(|word| !is_mostly_cjk(&line.text) && !word.is_stop_word());
         alignment.heard_instead.extend(telling.map(|word| (cue, line.text[word.source.clone()].to_owned())));
     }
     alignment
+}
+
+/// A recogniser often writes another Chinese character of the same sound.
+fn sound_of(word: &Token) -> &str {
+    word.text.chars().next().and_then(|character| character.to_pinyin()).map_or(&word.text, |sound| sound.plain())
 }

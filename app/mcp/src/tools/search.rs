@@ -35,7 +35,12 @@ impl Answer for Search {
 
     fn answer(self, call: &Call) -> Result<Reply, Fault> {
         let within = filled(&self.video_id).map(|id| VideoId(id.to_owned()));
-        let found = call.client().search(&self.query, within.clone(), self.max_results.unwrap_or(USUAL_HITS))?;
+        let found = call.client().search(
+            call.way_in.caller,
+            &self.query,
+            within.clone(),
+            self.max_results.unwrap_or(USUAL_HITS),
+        )?;
         let mut reply = Reply::new(within.as_ref());
         let is_exact = found.results.iter().any(|result| result.closeness == Match::Exact);
         reply.set(json!({"exact": is_exact, "quoted": QUOTED, "not_fully_read_count": found.not_fully_read_count, "not_fully_read": found.not_fully_read}));

@@ -35,7 +35,10 @@ impl Ocr {
         } else {
             (&self.small_detector, Model::OcrSmall)
         };
-        let network = slot.get(|| Network::new(&self.runtime, self.runtime.models.path(model, "detector.onnx")))?;
+        let network = slot.get(|| {
+            Ok(Network::new(&self.runtime, self.runtime.models.path(model, "detector.onnx"))?
+                .for_each_lane(&self.runtime))
+        })?;
         detector::detect(&network, picture)
     }
 
