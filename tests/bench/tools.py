@@ -93,14 +93,16 @@ def time_looking(table: Table, program: str, folder: Path, name: str, dice: rand
                 return server.milliseconds("video", ({"time": at, "quantity": 1} for at in moments(40)))
 
             def windows(starts: list[float], **more: Any) -> list[float]:
-                return server.milliseconds("get_video_window", ({"start_seconds": at, "end_seconds": at + 30, **more} for at in starts))
+                calls = ({"start_seconds": at, "end_seconds": at + 30, **more} for at in starts)
+                return server.milliseconds("get_video_window", calls)
 
             table.times(f"{name}: open 20 minutes", server.milliseconds("workspace", [{"source": "video.mp4"}]))
             table.times(f"{name}: one frame", frames(), 150)
             for pick in ("scene", "even"):
                 grids = server.milliseconds("video", ({"time": at, "pick": pick} for at in moments(5, 300)))
                 table.times(f"{name}: 15 frames over 15 minutes, {pick}", grids, 1000)
-            table.times(f"{name}: all five charts of 15 s", server.milliseconds("audio", ({"time": at, "seconds": 15} for at in moments(20, 1185))), 200)
+            charts = server.milliseconds("audio", ({"time": at, "seconds": 15} for at in moments(20, 1185)))
+            table.times(f"{name}: all five charts of 15 s", charts, 200)
             table.times(f"{name}: window of 30 s, nothing stored", windows(moments(3, 1170)))
             server.call("start_video_analysis", url="video.mp4", wait_seconds=2)
             busy = frames()
@@ -125,16 +127,18 @@ def time_subtitles(table: Table, program: str, folder: Path) -> None:
         while following := pages[-1]["next"]:
             pages.append(server.finish(following["tool"], **following["arguments"]))
         seconds = time.monotonic() - began
-    recall = score(json.loads(truth.read_bytes()), {"screen_text": [cue for page in pages for cue in page["segments"]]})["subtitle_recall"]
+    cues = [cue for page in pages for cue in page["segments"]]
+    recall = score(json.loads(truth.read_bytes()), {"screen_text": cues})["subtitle_recall"]
     ratio = baseline["seconds"] / seconds
     table.row("subtitles, from a cold start", f"{ratio:.2f}x ({baseline['seconds']} s / {seconds:.1f} s)", ">= 2", ratio >= 2)
     table.row("subtitles, recall", f"{recall} (baseline {baseline['subtitle_recall']})", ">= 0.97", recall >= 0.97)
 
 
 def time_search(table: Table, program: str, dice: random.Random) -> None:
-    """The library is captioned videos in made-up words of Zipf's distribution, 150 a minute, a fifth of them in Chinese characters."""
+    """The videos have captions of made-up words in Zipf's distribution, 150 a minute. A fifth are in Chinese."""
     syllables = [consonant + vowel for consonant in "bdfghklmnprstvw" for vowel in "aeiou"]
-    spelled = list(dict.fromkeys("".join(dice.choices(syllables, k=1 + min(3, rank.bit_length() // 4))) for rank in range(80_000)))
+    lengths = (1 + min(3, rank.bit_length() // 4) for rank in range(80_000))
+    spelled = list(dict.fromkeys("".join(dice.choices(syllables, k=length)) for length in lengths))
     characters = [chr(0x4E00 + index) for index in dice.sample(range(6000), 3000)]
     chinese = ["".join(dice.choices(characters, k=2)) for _ in spelled]
     weights = list(itertools.accumulate(1 / rank for rank in range(1, len(spelled) + 1)))

@@ -37,4 +37,6 @@ fn each_format_holds_the_evidence_and_cue_files_read_back_the_same() {
         assert_eq!(failure_code(sandbox.command(&["export", "a#b.mp4"]).args(arguments)), "invalid_argument");
     }
     assert_eq!(sandbox.read("a#b.mp4"), video);
+    export(&["--format", "json", "--out", "cues.srt", "--force"]);
+    assert!(sandbox.read("cues.srt").starts_with(b"{"));
 }

@@ -77,6 +77,7 @@ fn notes_with_a_misquote_then_which_video_said_it_then_the_quotation_and_its_lin
     let tokens = client.tokens(&format!("{}{}", notes.head, notes.text));
     println!("The first reply takes {tokens} tokens:\n{}\n{}", notes.head, notes.text);
     assert!(tokens < 1500 && LECTURE.iter().flat_map(|(lines, _)| *lines).all(|line| notes.text.contains(line)));
+    assert!(notes.row("company was founded").starts_with("0:38 said   The company"), "{}", notes.text);
     let misquote = notes.row("[differs from the screen");
     assert!(misquote.starts_with("0:15 said") && misquote.ends_with(": 12]"), "{misquote}");
 

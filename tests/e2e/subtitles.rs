@@ -72,10 +72,10 @@ fn the_quick_pass_over_a_long_span_reads_every_cue_and_is_stored_apart() {
     let words = ["apples", "bridges", "candles", "dolphins", "engines"];
     let cue = |index: usize| {
         let (start, look) =
-            (index as f64 * 6.0 + 1.0, SUBTITLE.to_owned() + if index % 2 == 0 { r"\c&H00FFFF&" } else { "" });
+            (index as f64 * 6.0 + 1.0, SUBTITLE.to_owned() + if index.is_multiple_of(2) { r"\c&H00FFFF&" } else { "" });
         text(
             start,
-            start + if index % 5 == 0 { 0.6 } else { 3.0 },
+            start + if index.is_multiple_of(5) { 0.6 } else { 3.0 },
             &format!("We sold {} {}", index + 10, words[index % 5]),
             &look,
         )

@@ -34,7 +34,7 @@ pub struct Arguments {
     /// Which sound track to listen to, from 1
     #[arg(long, value_name = "N")]
     sound_track: Option<usize>,
-    /// auto uses captions that match the sound, always ignores them, all_sound also transcribes where no voice is detected
+    /// auto uses captions that match the sound; always ignores them; all_sound also transcribes singing
     #[arg(long, default_value_t)]
     recognition: Recognition,
     /// Analyse again although the result is stored

@@ -36,6 +36,9 @@ pub struct Arguments {
     /// The file or folder to write, in place of standard output
     #[arg(long, value_name = "PATH")]
     out: Option<PathBuf>,
+    /// Replace the file if it exists
+    #[arg(long)]
+    force: bool,
 }
 
 pub fn run(client: &Client, arguments: &Arguments) -> Result<ExitCode, Fault> {
@@ -47,19 +50,15 @@ pub fn run(client: &Client, arguments: &Arguments) -> Result<ExitCode, Fault> {
     if format == Format::Folder && arguments.out.is_none() {
         return Err(Code::InvalidArgument.because("--format folder needs --out and the folder's path."));
     }
+    // It may well be the video's own caption file.
+    if let Some(taken) = arguments.out.as_ref().filter(|out| out.is_file() && !arguments.force) {
+        return Err(Code::InvalidArgument.because(format!("{taken:?} exists; choose another path, or add --force.")));
+    }
     let video = client.open(Caller::Owner, &arguments.source)?;
     let options = match video.is_analysed {
         true => client.find(video.video.id.clone(), None)?.options,
         false => Options::new(Depth::Standard, None, None)?,
     };
-    if arguments
-        .out
-        .as_ref()
-        .and_then(|out| out.canonicalize().ok())
-        .is_some_and(|out| Path::new(&arguments.source).canonicalize().is_ok_and(|source| source == out))
-    {
-        return Err(Code::InvalidArgument.because("--out names the video itself; choose another path."));
-    }
     let analysis = analyze::complete(client, &arguments.source, options, false)?;
     let (record, track) = (&analysis.record, arguments.track.unwrap_or_default());
     let text = match format {

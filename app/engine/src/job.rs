@@ -306,3 +306,25 @@ impl Job {
         Ok(findings.into_record(info.id, info.title, info.link))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_job_stored_before_captions_were_read_keeps_its_tiles_and_has_nothing_new_to_do() {
+        let stored = r#"{"id": {"video": "v", "options": {"depth": "standard", "frames": 24, "language": null,
+            "speech_engine": null}}, "text_models": "SmallOnly", "outcome": "Finished"}"#;
+        let job: Job = serde_json::from_str(stored).unwrap();
+        let probe = r#"{"duration": 9.0, "claimed_duration": null, "title": null,
+            "picture": {"present": {"width": 64, "height": 64}}, "sound": {"present": {"number": 1, "of": 1}}}"#;
+        let video = format!(r#"{{"id": "v", "title": "", "probe": {probe}, "path": {{"Unix": [47, 97]}}}}"#);
+        let video: Video = serde_json::from_str(&video).unwrap();
+        let recipes = Vec::from_iter(job.stages(&video.probe, None).into_iter().map(|(stage, _)| job.recipe(stage)));
+        assert_eq!(
+            recipes,
+            ["language/1", "speech/1/None/None", "picture/1/200/SmallOnly", "sheet/1/24/picture/1/200/SmallOnly"]
+        );
+        assert!(!video.is_private);
+    }
+}

@@ -113,7 +113,7 @@ impl Work {
         refused.extend(
             unchecked.into_iter().map(|track| Refusal { name: track.name, why: "only one track is given".into() }),
         );
-        refused.dedup_by(|a, b| a.name == b.name);
+        refused.dedup();
         Ok(Ok(Captioned { chosen: chosen.map(|track| (track, Verdict::Unchecked)), refused }))
     }
 }

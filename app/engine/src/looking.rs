@@ -79,7 +79,7 @@ impl Engine {
         let times = stills.iter().map(|still| still.at).collect();
         let (jpeg, cell, text) = match stills.as_slice() {
             [only] => {
-                let at = asked.span.start;
+                let at = asked.span.start.max(only.at);
                 let text = self
                     .watched(video, Span::new(at, at + Time::ms(1)))?
                     .map(|picture| screen::rows_at(&picture.lines, at, area));

@@ -89,9 +89,11 @@ pub fn keep(store: &Store, video: &VideoId, sidecars: &[Sidecar]) -> Result<Stri
     }
     let mut hasher = blake3::Hasher::new();
     for Sidecar { name, bytes, .. } in sidecars {
-        hasher
-            .update(name.as_bytes())
-            .update(blake3::hash(bytes.as_ref().map_or_else(|why| why.as_bytes(), |bytes| bytes)).as_bytes());
+        let content: &[u8] = match bytes {
+            Ok(bytes) => bytes,
+            Err(why) => why.as_bytes(),
+        };
+        hasher.update(name.as_bytes()).update(blake3::hash(content).as_bytes());
     }
     let key = format!("caption-files/{VERSION}/{}", &hasher.finalize().to_hex()[..16]);
     if store.tile::<()>(video, &key, Tile(0))?.is_none() {

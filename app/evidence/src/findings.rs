@@ -225,12 +225,15 @@ impl Findings<'_> {
             warn("several_sound_tracks", format!("Only sound track {number} of {} was listened to.", track.of));
         }
         if let Some(Captioned { chosen, refused }) = self.captions() {
-            let news =
-                Vec::from_iter(refused.iter().map(|refusal| format!("{:?}, since {}", refusal.name, refusal.why)));
-            if !news.is_empty() {
-                let more = news.len().checked_sub(MOST_REFUSALS + 1).map(|more| format!("and {} more", more + 1));
-                let news = Vec::from_iter(news.into_iter().take(MOST_REFUSALS).chain(more));
-                warn("captions_refused", format!("Captions not used: {}.", news.join("; ")));
+            if !refused.is_empty() {
+                let named =
+                    refused.iter().take(MOST_REFUSALS).map(|refusal| format!("{:?} ({})", refusal.name, refusal.why));
+                let more =
+                    (refused.len() > MOST_REFUSALS).then(|| format!("and {} more", refused.len() - MOST_REFUSALS));
+                warn(
+                    "captions_refused",
+                    format!("Captions left out: {}.", Vec::from_iter(named.chain(more)).join("; ")),
+                );
             }
             match chosen {
                 Some((track, _)) if track.cues.last().is_some_and(|cue| cue.span.start >= self.probe.duration) => {

@@ -138,12 +138,11 @@ impl SpeechLine {
 impl Utterance {
     /// One line for each sentence, with long ones cut where the speaker paused.
     pub fn lines(&self) -> Vec<SpeechLine> {
-        let mut runs = Vec::new();
-        let mut first = 0;
-        for (index, word) in self.words.iter().enumerate() {
-            let paused = self.words.get(index + 1).is_none_or(|next| next.start - word.end >= PAUSE_BETWEEN_LINES);
-            if paused || (ends_sentence(&word.text) && word.end - self.words[first].start >= SHORTEST_SENTENCE) {
-                cut_to_length(&self.words[first..=index], &mut runs);
+        let (words, mut runs, mut first) = (without_strays(&self.words), Vec::new(), 0);
+        for (index, word) in words.iter().enumerate() {
+            let paused = words.get(index + 1).is_none_or(|next| next.start - word.end >= PAUSE_BETWEEN_LINES);
+            if paused || (ends_sentence(&word.text) && word.end - words[first].start >= SHORTEST_SENTENCE) {
+                cut_to_length(&words[first..=index], &mut runs);
                 first = index + 1;
             }
         }
@@ -163,6 +162,28 @@ impl Utterance {
             )
         }
     }
+}
+
+/// The alignment often leaves a sentence's short first word before the pause, or its last word after it.
+fn without_strays(words: &[Word]) -> Vec<Word> {
+    const SHORT_WORD: Time = Time::ms(150);
+    let mut words = words.to_vec();
+    for index in 1..words.len().saturating_sub(1) {
+        let [before, word, after] = [index - 1, index, index + 1].map(|index| &words[index]);
+        let opens =
+            ends_sentence(&before.text) && ["The", "A", "An", "In", "It", "We", "I"].contains(&word.text.trim());
+        let closes = ends_sentence(&word.text)
+            && before.text.ends_with(char::is_alphanumeric)
+            && word.end - word.start <= SHORT_WORD * 2;
+        (words[index].start, words[index].end) = match (word.start - before.end, after.start - word.end) {
+            (near, far) if opens && far > near + SHORT_WORD * 2 => (after.start - SHORT_WORD, after.start),
+            (far, near) if closes && far >= PAUSE_BETWEEN_LINES && near < SHORT_WORD => {
+                (before.end, before.end + SHORT_WORD)
+            }
+            _ => continue,
+        };
+    }
+    words
 }
 
 fn ends_sentence(word: &str) -> bool {

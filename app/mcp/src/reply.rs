@@ -51,7 +51,9 @@ impl Reply {
     fn fail(&mut self, fault: &Fault) {
         self.set(json!({"ok": false, "status": "failed", "error_code": fault.code, "message": fault.message}));
         if matches!(fault.code, Code::NotFound | Code::SourceUnavailable) {
-            self.set(json!({"next": {"tool": "start_video_analysis", "why": "with the video's id or its file's present path"}}));
+            self.set(json!({
+                "next": {"tool": "start_video_analysis", "why": "with the video's id or its file's present path"},
+            }));
         }
     }
 
@@ -66,7 +68,9 @@ impl Reply {
     }
 
     pub fn warn(&mut self, warnings: &[Warning]) {
-        self.set(json!({"warnings": Vec::from_iter(warnings.iter().map(|warning| format!("{}: {}", warning.code, warning.message)))}));
+        self.set(json!({
+            "warnings": Vec::from_iter(warnings.iter().map(|warning| format!("{}: {}", warning.code, warning.message))),
+        }));
     }
 
     /// What was done otherwise than asked.

@@ -30,6 +30,8 @@ pub struct Source {
 
 impl Source {
     pub fn new(file: File) -> Arc<Self> {
+        // Without this, errors have no words.
+        ffmpeg_next::error::register_all();
         ffmpeg_next::log::set_level(ffmpeg_next::log::Level::Quiet);
         Arc::new(Self { file, splices: OnceLock::new() })
     }

@@ -16,7 +16,7 @@ use evidence::{Code, Fault, Size, Time};
 
 pub use demuxer::{Demuxer, Source};
 pub use develop::Developer;
-pub use pictures::{Frame, Pictures, Wanted};
+pub use pictures::{Frame, Pictures, REORDERING, Wanted};
 pub use probe::probe;
 pub use sound::{sound, stereo};
 pub use tracks::{caption_packets, caption_tracks, sound_tracks};

@@ -13,7 +13,7 @@ use crate::{Demuxer, Result, ffi};
 /// More than any codec reorders by, so that the frame shown after a packet's is among its neighbours.
 const NEIGHBOURS: usize = 24;
 /// An index may hold the time at which a frame is decoded, which is up to this much before it is shown.
-const REORDERING: Time = Time::ms(200);
+pub const REORDERING: Time = Time::ms(200);
 /// Decoding this far ahead is quicker than seeking; up to the longer reach too, if there is no key frame on the way.
 const SHORT_REACH: Time = Time::secs(1);
 const LONG_REACH: Time = Time::secs(15);
@@ -190,10 +190,11 @@ impl Pictures {
             if let (Some(&last), Some(end)) = (self.behind.iter().max(), demuxer.lost_end(self.track)) {
                 self.damage.push(Span::new(last + END_SLACK, end));
             }
-            return Ok(self
-                .decoder
-                .send_eof()
-                .or_else(|error| if error == Error::Eof { Ok(()) } else { Err(error) })?);
+            // A decoder on several threads tells of a bad packet only later.
+            if self.decoder.send_eof().is_err_and(|error| error != Error::Eof) {
+                self.note_damage(self.behind.back().copied());
+            }
+            return Ok(());
         };
         let start = packet.pts().map(|pts| self.track.time(pts));
         let skippable = !self.interlaced

@@ -118,7 +118,7 @@ fn what_cannot_be_read_is_named() {
         why(&format!("<tt>{}", "<div>".repeat(100_000))).contains("nested") && why("<tt><p></div>").contains("XML")
     );
     let mistyped = SRT.replace("00:00:03,000", "00:0O:03,000");
-    assert!(why(&mistyped).starts_with("1 of its cues"));
+    assert!(why(&mistyped).starts_with("only 1 of its cues"));
     assert_eq!(read_file("name", mistyped.as_bytes()).tracks[0].cues[0].text, "这个问题没有关系");
 }
 
@@ -132,6 +132,11 @@ fn shared_data_files_give_their_expected_cues_however_they_are_saved() {
         Vec::from_iter(parse(bytes).unwrap().cues.into_iter().map(cue))
     };
     assert!(table.lines().count() > 20);
+    let rolling = read_file("name", &std::fs::read(folder.join("youtube-auto.vtt")).unwrap()).tracks.remove(0).cues;
+    assert_eq!(
+        Vec::from_iter(rolling.iter().map(|cue| &cue.text)),
+        ["yeah", "what", "this will happen is I'm telling"]
+    );
     for row in table.lines().skip(1).map(|row| Vec::from_iter(row.split('\t'))) {
         let bytes = std::fs::read(folder.join(row[0])).unwrap();
         let cues = collapsed(&bytes);

@@ -104,7 +104,9 @@ impl Index {
             let (passages, shortfall) = read(id)?;
             for passage in passages {
                 let bytes = postcard::to_stdvec(&passage).map_err(failed)?;
-                writer.add_document(doc!(self.video => id.0.as_str(), self.terms => passage.terms().join(" "), self.passage => bytes)).map_err(failed)?;
+                let terms = passage.terms().join(" ");
+                let document = doc!(self.video => id.0.as_str(), self.terms => terms, self.passage => bytes);
+                writer.add_document(document).map_err(failed)?;
             }
             videos.insert(id.clone(), Indexed { revision, shortfall });
         }

@@ -84,9 +84,6 @@ impl Store {
                     write.open_table(table.definition()).map_err(failed)?;
                 }
                 write.open_table(REVISIONS).map_err(failed)?;
-                for row in write.open_table(Table::Videos.definition()).map_err(failed)?.iter().map_err(failed)? {
-                    revise(write, row.map_err(failed)?.0.value())?;
-                }
                 write.open_table(TILES).map(drop).map_err(failed)
             })?;
         }
@@ -213,6 +210,22 @@ impl Store {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_database_from_before_revisions_opens_whole() {
+        let folder = tempfile::tempdir().unwrap();
+        let (path, video) = (folder.path().join("db"), VideoId("a".into()));
+        let store = Store::open(&path).unwrap().unwrap();
+        store.put(Table::Videos, "a", &1).unwrap();
+        store.put_tile(&video, "r", Tile(0), &7u8).unwrap();
+        store.write(|write| write.delete_table(REVISIONS).map_err(failed)).unwrap();
+        drop(store);
+        let store = Store::open(&path).unwrap().unwrap();
+        let before = store.revisions().unwrap()[&video];
+        assert_eq!(store.tile(&video, "r", Tile(0)).unwrap(), Some(7u8));
+        store.put_tile(&video, "r", Tile(1), &8u8).unwrap();
+        assert_ne!(store.revision(&video).unwrap(), before);
+    }
 
     #[test]
     fn tiles_are_kept_apart_by_video_and_recipe_and_outlast_the_process_that_held_them() {

@@ -4,7 +4,7 @@ use evidence::shots::{Look, mean_difference};
 use evidence::signal::{Rgb, Still};
 use evidence::{Code, Fault, Probe, Size, Span, Time};
 use image::{RgbImage, imageops};
-use media::{Demuxer, Developer, Pictures, Wanted};
+use media::{Demuxer, Developer, Pictures, REORDERING, Wanted};
 use senses::motion::Motion;
 use senses::screen::{Reader, Tracker, read_still};
 use wire::{Framing, Grab, Grabbed};
@@ -88,14 +88,15 @@ impl<'a> Grabber<'a> {
     fn show_something_in(&mut self, span: Span) -> Result<(Time, Size), Fault> {
         for at in [span.middle(), span.end - span.length() / 10, span.start + span.length() / 10] {
             let near = [at, span.end].into_iter().take(if at == span.middle() { 2 } else { 1 });
-            match near.filter_map(|at| self.pictures.key_frame_before(self.demuxer, at)).find(|&key| span.contains(key))
-            {
-                Some(key) => {
-                    self.pictures.seek(self.demuxer, key)?;
-                    self.shown()?
-                }
-                None => self.show(at)?,
-            };
+            let key =
+                near.filter_map(|at| self.pictures.key_frame_before(self.demuxer, at)).find(|&key| span.contains(key));
+            if let Some(key) = key {
+                self.pictures.seek(self.demuxer, key)?;
+            }
+            // At a low frame rate the index is so far off that the seek finds an earlier key frame.
+            if key.is_none() || self.shown()?.0 < span.start - REORDERING {
+                self.show(at)?;
+            }
             if !self.is_blank()? {
                 break;
             }

@@ -1,5 +1,6 @@
 //! Holds what was said against what was on screen at the time.
 
+mod figure;
 mod numbers;
 mod subtitles;
 
@@ -83,6 +84,32 @@ mod tests {
             ("We have fifteen million active users.", &["1.5M active users"], "1.5M"),
             ("We now employ forty engineers in Berlin.", &["14 engineers in Berlin"], "14"),
             ("Latency is ninety milliseconds.", &["Throughput|400", "Latency|19"], "19"),
+            ("So we had about three thousand signups in the first week", &["First week: 4,200 signups"], "4,200"),
+            ("Water boils at ninety degrees here", &["Water boils at 100 °C"], "100"),
+            ("We sold two hundred fifty units in May", &["Units sold in May: 215"], "215"),
+            ("our error rate is now 5 percent", &["Error rate 0.5%"], "0.5"),
+            ("It costs fifteen dollars a month", &["$50 per month"], "50"),
+            ("The speed of the train is 80 kilometers per hour", &["Train speed: 90 km/h"], "90"),
+            ("There are seven continents on this list", &["6 continents"], "6"),
+            ("Customer satisfaction reached eighty-seven percent.", &["Customer satisfaction", "78%"], "78"),
+            ("Bake for forty minutes at one eighty", &["Bake for 14 minutes at 180"], "14"),
+            ("Revenue was 4.2 million dollars", &["Revenue: $2.4 million"], "2.4 million"),
+            ("We have 1,200 employees", &["Employees: 2,100"], "2,100"),
+            ("Use port eighty eighty for the server", &["Server port 8000"], "8000"),
+            ("The temperature dropped to minus twelve degrees", &["Temperature: -21 degrees"], "21"),
+            ("电池续航大约八个小时", &["电池续航12小时"], "12"),
+            ("我们有三百名员工", &["员工人数：500"], "500"),
+            ("Churn fell by 21 % this year", &["Churn fell by 12% this year"], "12"),
+            ("churn fell by twenty-one per cent this year", &["Churn fell by 12% this year"], "12"),
+            ("About forty percent of our users are on mobile", &["64% of users are on mobile"], "64"),
+            ("The survey covered nine hundred people", &["Survey of 600 people"], "600"),
+            ("We raised twelve million dollars in our series A", &["Series A: $21M raised"], "21M"),
+            ("Operating margin came in at thirty-two percent", &["Operating margin 23%"], "23"),
+            ("The population is about nine million", &["Population: 3.7 million"], "3.7 million"),
+            ("We opened fifteen new stores", &["Opened 50 new stores"], "50"),
+            ("Tickets start at twenty five euros", &["Tickets from €35"], "35"),
+            ("Monthly active users grew to 80,000", &["Monthly active users", "18,000"], "18,000"),
+            ("利润率是百分之三十", &["利润率 13%"], "13"),
             ("这个手机的价格是十六元", &["价格是15元"], "15"),
             ("收入增长了百分之二十一", &["收入增長12%"], "12"),
         ] {
@@ -92,7 +119,7 @@ mod tests {
 
     #[test]
     fn numbers_that_agree_or_are_about_something_else_raise_no_alarm() {
-        for (said, row) in [
+        for (said, rows) in [
             ("Churn fell by twelve percent this year.", "Churn fell by 12% this year"),
             ("Churn fell by twelve percent.", "Churn fell by 12.4%"),
             ("Churn fell by about ten percent.", "Churn fell by 12%"),
@@ -118,12 +145,55 @@ mod tests {
             ("The price is one thing to watch.", "Price: 49"),
             ("We run Python three point eleven.", "Python 3.11"),
             ("Call us on five five five, one two three four.", "Call us on 555-1234"),
+            ("Growth was eight percent, which is two points above plan", "Growth 8%"),
+            ("Revenue grew 18 percent and costs grew 5 percent", "Revenue grew 18%"),
+            ("Costs grew five percent", "Revenue grew 18%"),
+            ("Revenue in Europe grew nine percent", "Revenue in Asia grew 18%"),
+            ("Let me give you three reasons why revenue grew", "Revenue grew 18%"),
+            ("We have two goals for twenty twenty five", "Goals for 2025"),
+            ("The model has seven billion parameters", "7B parameters"),
+            ("It runs at sixty frames per second", "60 fps;1080p"),
+            ("Version two point oh ships in June", "Version 2.0"),
+            ("That is a dozen eggs and two cups of flour", "12 eggs;2 cups flour"),
+            ("Add three cups of water", "Add 2 cups of flour"),
+            ("A third of users left", "33% of users left"),
+            ("Sales were twelve hundred units", "Sales: 1,200 units"),
+            ("the price is a hundred and twenty nine dollars", "Price: $129"),
+            ("the price is one twenty nine", "Price: $129"),
+            ("It weighs two and a half kilos", "Weight: 2.5 kg"),
+            ("Latency went from 120 to 45 milliseconds", "Latency: 45 ms"),
+            ("Latency used to be 120 milliseconds", "Latency: 45 ms"),
+            ("Our target for churn is five percent", "Churn: 12%"),
+            ("In two thousand eight we had ten stores", "2008: 10 stores;2018: 40 stores"),
+            ("By twenty eighteen we had forty stores", "2008: 10 stores;2018: 40 stores"),
+            ("Set x equal to five and y equal to ten", "x = 5;y = 10"),
+            ("The pro plan costs ninety nine dollars", "Basic plan $49;Pro plan $99"),
+            ("The pro plan costs ninety nine dollars", "Basic plan $49"),
+            ("The meeting is on the twenty-first of March", "Meeting: March 21"),
+            ("Accuracy is ninety-nine point nine percent", "Accuracy 99.9%"),
+            ("Accuracy is ninety five percent", "Accuracy 0.95"),
+            ("We hired six people and two of them are designers", "Hired 6 people"),
+            ("Gross margin was sixty percent", "Operating margin 23%"),
+            ("Margin was twenty three percent, up two points", "Margin 23%"),
+            ("Let me spend two minutes on pricing", "Pricing: $49"),
+            ("There are two kinds of users", "500 users"),
+            ("One in five users never comes back", "20% of users never come back"),
+            ("Sales doubled in just three years", "Sales up 100%"),
+            ("The second quarter had ninety days", "Q2 sales: 400"),
+            ("We started with ten customers and now have five hundred", "500 customers"),
+            ("Ten years ago the price was five dollars", "Price: $49"),
+            ("Shipping costs five dollars", "Price: $49;Free returns"),
+            ("If you buy two, the price is ninety dollars", "Price: $49"),
+            ("The disk holds half a terabyte", "Disk: 512 GB"),
+            ("我们分三个部分讲收入", "收入增长12%"),
+            ("增长了两成", "增长20%"),
+            ("现在打八折", "现在8折"),
             ("销量达到一百五十万台", "销量达到150万台"),
             ("销量达到一万五", "销量达到15000"),
             ("价格是一个问题", "价格是15元"),
             ("会议九点半开始", "会议9:30开始"),
         ] {
-            assert_eq!(differing(said, &[row]), "", "{said}");
+            assert_eq!(differing(said, &Vec::from_iter(rows.split(';'))), "", "{said}");
         }
     }
 

@@ -7,7 +7,8 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use super::Difference;
-use crate::matching::is_mostly_cjk;
+use super::figure::Figure;
+use crate::matching::{is_digit, is_mostly_cjk, wording};
 use crate::screen::{Kind, ScreenLine, reading_order};
 use crate::speech::SpeechLine;
 use crate::tokens::{Token, stem, tokens_with_numbers};
@@ -17,32 +18,20 @@ const LEAST_CONFIDENCE: f32 = 0.85;
 /// How many tokens on each side of a spoken number say what it is about.
 const CONTEXT: usize = 10;
 const MEASURES: &str = "percent dollar euro pound 元";
-const SAME_UNITS: [(&str, &str); 9] = [
-    ("per", "percent"),
-    ("buck", "dollar"),
-    ("usd", "dollar"),
-    ("块", "元"),
-    ("hz", "hertz"),
-    ("ms", "millisecond"),
-    ("km", "kilomet"),
-    ("kg", "kilogram"),
-    ("gb", "gigabyt"),
-];
+const SAME_UNITS: [(&str, &str); 4] = [("per", "percent"), ("buck", "dollar"), ("usd", "dollar"), ("块", "元")];
+/// These stand between a number and what it counts.
+const CLASSIFIERS: &str = "个 名 位 条 只";
+/// Speakers put these where a slide has another word or none, and still mean the same.
+const LOOSE_WORDS: &str = "grew rose fell dropped increased decreased jumped declined went up down reached hit \
+    see know think mean said says well okay now today here actually also just only total overall";
 const ROUGHLY: &str = "about around roughly nearly almost approximately some 约 近 概 左";
 /// Beside these, a number is a bound or a part of the amount.
 const NOT_THE_AMOUNT: &str = "over under than least most above below half quarter point between past 超 过 多 半 余";
 /// After these, a number only names one of a series, and others of it are often spoken of.
 const LABELS: &str = "chapter step slide page part figure section week lecture table number 第";
-/// With one of these on one side only, the two are about different times.
-const OTHER_TIMES: &str = "last next previous previously earlier ago before 去 明 昨";
-
-/// A number, or several running, as in a year said in pairs, a time of day or a range.
-struct Figure {
-    parts: Vec<f64>,
-    digits: String,
-    written: String,
-    place: Range<usize>,
-}
+/// With one of these on one side only, the two are about different times, or one is only hoped for.
+const OTHER_TIMES: &str = "last next previous previously earlier ago before used target goal expected \
+    forecast if 去 明 昨";
 
 struct Phrase {
     tokens: Vec<Token>,
@@ -72,7 +61,24 @@ fn rows<'a>(lines: impl Iterator<Item = &'a ScreenLine>) -> Vec<Phrase> {
     let in_script = |is_cjk: bool| {
         Vec::from_iter(cues.iter().map(|cue| cue.text.as_str()).filter(|text| is_mostly_cjk(text) == is_cjk))
     };
-    let texts = rows.map(cells).chain([in_script(true).concat(), in_script(false).join(" ")]);
+    // A number that stands by itself is about the words above or below it.
+    let labelled = |row: &[ScreenLine]| {
+        let (text, area) = (cells(row), row[0].area);
+        let gap = |other: &&ScreenLine| other.area.y.max(area.y).saturating_sub(other.area.bottom().min(area.bottom()));
+        let is_label = |other: &&ScreenLine| {
+            other.area.x < area.right()
+                && area.x < other.area.right()
+                && gap(other) <= area.height.max(other.area.height)
+                && !other.text.contains(is_digit)
+        };
+        match lines.iter().filter(is_label).min_by_key(gap) {
+            Some(label) if row.len() == 1 && text.contains(is_digit) && wording(&text).chars().count() <= 1 => {
+                format!("{}: {text}", label.text)
+            }
+            _ => text,
+        }
+    };
+    let texts = rows.map(labelled).chain([in_script(true).concat(), in_script(false).join(" ")]);
     texts.map(|text| Phrase::new(&text)).filter(|row| !row.figures.is_empty()).collect()
 }
 
@@ -111,23 +117,68 @@ fn likeness((said, ours): (&Phrase, &Figure), (row, theirs): (&Phrase, &Figure),
     let (our_unit, their_unit) = (said.unit(ours), row.unit(theirs));
     let is_measure =
         |unit: &Option<String>| unit.as_ref().is_some_and(|unit| MEASURES.split(' ').any(|known| known == unit));
-    let same_unit = our_unit.is_some() && our_unit == their_unit;
+    let same_unit = our_unit
+        .as_ref()
+        .zip(their_unit.as_ref())
+        .is_some_and(|(ours, theirs)| abbreviates(ours, theirs) || abbreviates(theirs, ours));
     let lead = row.leads(theirs).next();
-    let same_lead = lead.is_some_and(|lead| said.leads(ours).take(2).any(|word| stem(&word.text) == stem(&lead.text)));
+    // "1,200 employees" is "Employees: 1,200".
+    let counts_label =
+        their_unit.is_none() && row.leads(theirs).any(|word| Some(stem(&word.text).into_owned()) == our_unit);
+    let same_lead = counts_label
+        || lead.is_some_and(|lead| said.leads(ours).take(3).any(|word| stem(&word.text) == stem(&lead.text)));
     let units_clash = !same_unit && our_unit.is_some() && their_unit.is_some();
     let needed = match row.subjects(0..usize::MAX).count() {
         _ if lead.is_some_and(|lead| lead.is_any_of(LABELS)) => 3,
-        0..=2 if same_lead || is_measure(&our_unit) => 1,
+        0..=1 => 1,
+        2..=3 if same_lead || is_measure(&our_unit) => 1,
         _ => 2,
     };
     // "One" and 一 are mostly articles.
     let is_article = ours.parts == [1.0] && ours.written != "1" && !is_measure(&our_unit);
     let times = |phrase: &Phrase| phrase.tokens.iter().any(|token| token.is_any_of(OTHER_TIMES));
-    ((same_unit || same_lead) && !units_clash && shared >= needed && !is_article && times(said) == times(row))
-        .then_some(shared + 3 * usize::from(same_lead) + usize::from(same_unit))
+    ((same_unit || same_lead)
+        && !units_clash
+        && shared >= needed
+        && !is_article
+        && times(said) == times(row)
+        && !said.is_about_another(row))
+    .then_some(shared + 3 * usize::from(same_lead) + usize::from(same_unit))
+}
+
+/// As Hz does hertz. A word abbreviates itself.
+fn abbreviates(short: &str, long: &str) -> bool {
+    let mut letters = long.chars();
+    short == long
+        || (short.len() <= 3
+            && short.get(..1) == long.get(..1)
+            && short.chars().all(|letter| letters.any(|other| other == letter)))
+}
+
+fn tells(token: &Token) -> bool {
+    !token.is_stop_word()
+        && token.value().is_none()
+        && !token.is_any_of(LOOSE_WORDS)
+        && !MEASURES.split(' ').any(|unit| unit == stem(&token.text))
 }
 
 impl Phrase {
+    /// Whether the two have different words in one place, as "costs grew" and "revenue grew" do, or "cups of water"
+    /// and "cups of flour".
+    fn is_about_another(&self, other: &Self) -> bool {
+        let same = |a: &Token, b: &Token| stem(&a.text) == stem(&b.text);
+        let is_own = |word: &Token, rival: &Self| {
+            tells(word) && !word.is_cjk() && !rival.tokens.iter().any(|token| same(token, word))
+        };
+        let rivals = |ours: &Token, theirs: &Token| is_own(ours, other) && is_own(theirs, self);
+        self.tokens.windows(2).any(|ours| {
+            other.tokens.windows(2).any(|theirs| {
+                (same(&ours[1], &theirs[1]) && !ours[1].is_stop_word() && rivals(&ours[0], &theirs[0]))
+                    || (same(&ours[0], &theirs[0]) && ours[0].is_any_of("of in") && rivals(&ours[1], &theirs[1]))
+            })
+        })
+    }
+
     fn new(text: &str) -> Self {
         let tokens = tokens_with_numbers(text);
         let runs_on = |a: &Token, b: &Token| {
@@ -153,11 +204,6 @@ impl Phrase {
 
     /// What these tokens are about: the stems of their telling words, and their pairs of Chinese characters.
     fn subjects(&self, among: Range<usize>) -> impl Iterator<Item = String> {
-        let tells = |token: &Token| {
-            !token.is_stop_word()
-                && token.value().is_none()
-                && !MEASURES.split(' ').any(|unit| unit == stem(&token.text))
-        };
         (among.start..among.end.min(self.tokens.len())).filter_map(move |index| match &self.tokens[index..] {
             [first, ..] if !tells(first) => None,
             [first, second, ..] if first.is_cjk() && second.is_cjk() && tells(second) => {
@@ -171,11 +217,13 @@ impl Phrase {
     /// The telling words before a number, nearest first, back to the number before.
     fn leads(&self, figure: &Figure) -> impl Iterator<Item = &Token> {
         let before = self.tokens[..figure.place.start].iter().rev().take(4).take_while(|token| token.value().is_none());
-        before.filter(|token| !token.is_stop_word())
+        before.filter(|token| !token.is_stop_word() && !token.is_any_of(ROUGHLY))
     }
 
     fn unit(&self, figure: &Figure) -> Option<String> {
-        let next = self.tokens.get(figure.place.end).filter(|next| !next.is_stop_word() && next.value().is_none())?;
+        let next = self.tokens[figure.place.end..].iter().take(2).find(|next| !next.is_any_of(CLASSIFIERS));
+        let next =
+            next.filter(|next| !next.is_stop_word() && next.value().is_none() && !next.is_any_of(LOOSE_WORDS))?;
         let unit = stem(&next.text);
         Some(SAME_UNITS.iter().find(|(short, _)| *short == unit).map_or(&*unit, |(_, long)| long).to_owned())
     }
@@ -184,54 +232,4 @@ impl Phrase {
         let near = self.tokens.iter().take(figure.place.end + 3).skip(figure.place.start.saturating_sub(2));
         near.into_iter().any(|token| token.is_any_of(by))
     }
-}
-
-impl Figure {
-    fn agrees_with(&self, other: &Self) -> bool {
-        match (self.parts.as_slice(), other.parts.as_slice()) {
-            (&[a], &[b]) => is_short_for(a, b) || is_short_for(b, a) || self.is_scaled(other) || other.is_scaled(self),
-            _ if self.digits.trim_matches('0') == other.digits.trim_matches('0') => true,
-            (&[one], many) | (many, &[one]) => many.contains(&one) || is_hour_or_within(one, many),
-            (ours, theirs) => ours[0] % 12.0 == theirs[0] % 12.0 && ours[1..] == theirs[1..],
-        }
-    }
-
-    /// Tables leave out "million", and speakers do too.
-    fn is_scaled(&self, bare: &Self) -> bool {
-        let has_magnitude =
-            |figure: &Self| figure.parts[0] >= 1e3 && !figure.written.ends_with(|c: char| c.is_ascii_digit());
-        has_magnitude(self)
-            && !has_magnitude(bare)
-            && [1e3, 1e4, 1e6, 1e8, 1e9].iter().any(|by| is_short_for(self.parts[0] / by, bare.parts[0]))
-    }
-
-    fn is_near(&self, other: &Self) -> bool {
-        (self.parts[0] - other.parts[0]).abs() <= 0.2 * self.parts[0].max(other.parts[0])
-    }
-}
-
-/// Whether `one` is the hour of a time of day, or lies in a range.
-fn is_hour_or_within(one: f64, many: &[f64]) -> bool {
-    matches!(*many, [low, high] if (low <= 24.0 && low % 12.0 == one) || (low..=high).contains(&one))
-}
-
-/// Whether `short` is `full`, or what people say for it: rounded, without its decimals, or a year without its century.
-fn is_short_for(short: f64, full: f64) -> bool {
-    if full.fract() == 0.0
-        && (1900.0..2100.0).contains(&full)
-        && !(short > 0.0 && short % 1000.0 == 0.0 && full % 100.0 == 0.0)
-    {
-        return short == full || short == full % 100.0;
-    }
-    let is_whole_in = |step: &f64| ((short / step).round() * step - short).abs() < step * 1e-6;
-    let step = (-6..13)
-        .rev()
-        .map(|power| 10f64.powi(power))
-        .find(|step| *step <= short.max(1.0) && is_whole_in(step))
-        .unwrap_or(1e-6);
-    let is_rounded = |step: f64| (short - full).abs() < step / 2.0;
-    let decimals = step.min(1.0);
-    (is_rounded(step) && (short - full).abs() <= full * 0.05)
-        || is_rounded(decimals * 1.001)
-        || (0.0..decimals * 0.999).contains(&(full - short))
 }

@@ -133,7 +133,12 @@ impl Page<'_> {
         let mut reply = Reply::new(Some(&record.video_id));
         reply.warn(&record.warnings);
         reply.progress(&self.progress);
-        reply.set(json!({"job_id": record.video_id, "depth": record.depth, "retry_after_ms": 0, "contact_sheet_available": !sheets.is_empty()}));
+        reply.set(json!({
+            "job_id": record.video_id,
+            "depth": record.depth,
+            "retry_after_ms": 0,
+            "contact_sheet_available": !sheets.is_empty(),
+        }));
         if let Some(question) = self.question {
             reply.set(json!({"relevant": relevant(&record, question)}));
         }

@@ -85,16 +85,32 @@ fn numbers(side: &Side) -> Value {
     let db = |level: f32| rounded(level, 1);
     let strongest = |tone: Tone| {
         let (note, cents) = tone.note();
-        json!({"peak_freq_hz": rounded(tone.hertz, 1), "amplitude": rounded(tone.amplitude, 4), "note": note, "cents": rounded(cents, 1)})
+        json!({
+            "peak_freq_hz": rounded(tone.hertz, 1),
+            "amplitude": rounded(tone.amplitude, 4),
+            "note": note,
+            "cents": rounded(cents, 1),
+        })
     };
     let steady = |tone: &Tone| json!({"hz": rounded(tone.hertz, 1), "dbfs": db(decibels(tone.amplitude))});
     let point = |&(at, hertz): &(Time, f32)| json!([rounded(at.as_secs_f64() as f32, 2), hertz.round() as u32]);
     json!({
         "silent": side.silent,
-        "level": {"db": db(side.mean_db), "min": db(side.min_db), "max": db(side.max_db), "mean": db(side.mean_db), "peak_dbfs": db(side.peak_db)},
+        "level": {
+            "db": db(side.mean_db),
+            "min": db(side.min_db),
+            "max": db(side.max_db),
+            "mean": db(side.mean_db),
+            "peak_dbfs": db(side.peak_db),
+        },
         "spectrum": side.strongest.map(strongest),
         "steady_tones": Vec::from_iter(side.steady.iter().map(steady)),
-        "wave": {"t0": side.excerpt.start, "ms": side.excerpt.length().as_ms(), "peak": rounded(side.wave_peak, 4), "rms": rounded(side.wave_rms, 4)},
+        "wave": {
+            "t0": side.excerpt.start,
+            "ms": side.excerpt.length().as_ms(),
+            "peak": rounded(side.wave_peak, 4),
+            "rms": rounded(side.wave_rms, 4),
+        },
         "peak_freq_track": Vec::from_iter(side.track.iter().map(point)),
     })
 }

@@ -108,9 +108,9 @@ async fn run<T: Answer>(context: ToolCallContext<'_, Tools>) -> Reply {
                 // The protocol wants each notification to be further on than the last.
                 if let Some(token) = token.clone().filter(|_| percent > reported) {
                     reported = percent;
-                    let report = ProgressNotificationParam::new(token, percent).with_total(100.0).with_message(progress.stage);
+                    let report = ProgressNotificationParam::new(token, percent).with_total(100.0);
                     // Progress is a courtesy.
-                    let _ = request.peer.notify_progress(report).await;
+                    let _ = request.peer.notify_progress(report.with_message(progress.stage)).await;
                 }
             }
             () = tokio::time::sleep_until((call.began + limit).into()) => return still_at_work(&call),

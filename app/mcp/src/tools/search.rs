@@ -43,7 +43,12 @@ impl Answer for Search {
         )?;
         let mut reply = Reply::new(within.as_ref());
         let is_exact = found.results.iter().any(|result| result.closeness == Match::Exact);
-        reply.set(json!({"exact": is_exact, "quoted": QUOTED, "not_fully_read_count": found.not_fully_read_count, "not_fully_read": found.not_fully_read}));
+        reply.set(json!({
+            "exact": is_exact,
+            "quoted": QUOTED,
+            "not_fully_read_count": found.not_fully_read_count,
+            "not_fully_read": found.not_fully_read,
+        }));
         let mut notes = Vec::from_iter(found.is_cut.then(|| LISTING_CUT.to_owned()));
         if found.not_fully_read.len() < found.not_fully_read_count {
             notes.push("workspace with action \"list\" names all that are not fully read.".to_owned());

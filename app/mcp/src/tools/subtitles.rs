@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use engine::{Excerpt, Hearing, Part};
+use evidence::coverage::State;
 use evidence::screen::{self, Band};
 use evidence::speech::SpeechLine;
 use evidence::{Fault, Recognition, Record, Size, Span, Time, asked};
@@ -83,9 +84,15 @@ impl Answer for Subtitles {
         reply.warn(&excerpt.record.warnings);
         reply.progress(&progress);
         reply.note(&notes);
-        reply.set(json!({"mode": mode, "title": video.title, "range": [span.start, span.end], "link": video.link.clone() + "SECONDS", "quoted": QUOTED}));
+        reply.set(json!({
+            "mode": mode,
+            "title": video.title,
+            "range": [span.start, span.end],
+            "link": video.link.clone() + "SECONDS",
+            "quoted": QUOTED,
+        }));
         let segments = match mode {
-            Mode::Ocr => shown(&mut reply, &excerpt, band, span, progress.is_over()),
+            Mode::Ocr => shown(&mut reply, &excerpt, band, span),
             Mode::Stt if progress.is_over() && excerpt.record.captions.is_empty() => {
                 video.probe.sound.needed("sound track")?;
                 said(&mut reply, &excerpt.record)
@@ -132,7 +139,6 @@ fn shown(
     Excerpt { record, looks, readings }: &Excerpt,
     band: Option<Band>,
     span: Span,
-    is_over: bool,
 ) -> Vec<Value> {
     let found = screen::subtitles(&record.screen_text, band, span, Size::new(record.width, record.height));
     let edges = |scale: f32, decimals: i32| {
@@ -150,8 +156,10 @@ fn shown(
     if let Some((rows, height)) = found.page {
         let hint = "The picture is a page of writing. get_video_window gives all of it, and so does band \"0,1\".";
         reply.set(json!({"text_clusters": rows, "text_span": rounded(height, 2), "hint": hint}));
-    } else if found.cues.is_empty() && is_over && record.coverage.screen_text.failed.is_empty() {
-        reply.set(json!({"hint": "No subtitles were found there. Try mode \"stt\" for the speech, or band \"0,1\" for any text."}));
+    } else if found.cues.is_empty() && record.coverage.screen_text.state == State::Complete {
+        reply.set(json!({
+            "hint": "No subtitles were found there. Try mode \"stt\" for the speech, or band \"0,1\" for any text.",
+        }));
     }
     let cue = |cue: &screen::ScreenLine| {
         let mut segment = segment(cue.span(), &cue.text);

@@ -78,11 +78,22 @@ impl Answer for Video {
             )]);
         }
         reply.note(&notes);
-        reply.set(json!({"title": video.title, "duration": video.probe.duration, "crop": filled(&self.crop), "quality": quality}));
+        reply.set(json!({
+            "title": video.title,
+            "duration": video.probe.duration,
+            "crop": filled(&self.crop),
+            "quality": quality,
+        }));
         let cell = [pictured.cell.width, pictured.cell.height];
         if count > 1 {
             let grid = [pictured.columns, (count as u32).div_ceil(pictured.columns)];
-            reply.set(json!({"mode": "sheet", "frames": count, "range": [span.start, span.end], "grid": grid, "cellSize": cell}));
+            reply.set(json!({
+                "mode": "sheet",
+                "frames": count,
+                "range": [span.start, span.end],
+                "grid": grid,
+                "cellSize": cell,
+            }));
             reply.set(json!({"timeline": times, "sheetKB": pictured.jpeg.len().div_ceil(1024)}));
             reply.show(
                 &(tiles(times) + "\nget_video_window gives the text on screen as text."),

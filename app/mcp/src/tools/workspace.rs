@@ -90,7 +90,13 @@ impl Answer for Workspace {
 fn list(call: &Call, skipped: usize) -> Result<Reply, Fault> {
     let (listing, mut reply) = (call.client().list(call.way_in.caller)?, Reply::new(None));
     reply.note(&Vec::from_iter(listing.is_cut.then(|| LISTING_CUT.to_owned())));
-    reply.set(json!({"workspace": "library", "video_count": listing.videos.len(), "bytes": listing.bytes, "quoted": QUOTED, "next_cursor": null}));
+    reply.set(json!({
+        "workspace": "library",
+        "video_count": listing.videos.len(),
+        "bytes": listing.bytes,
+        "quoted": QUOTED,
+        "next_cursor": null,
+    }));
     if let Some(count) = reply.list("videos", listing.videos.iter().skip(skipped).map(|video| json!(video))) {
         let cursor = (skipped + count).to_string();
         reply.set(

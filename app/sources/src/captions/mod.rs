@@ -79,7 +79,7 @@ fn candidates(name: &str, parsed: Parsed) -> Candidates {
     if parsed.unreadable > 0 {
         refused.push(Refusal {
             name: name.into(),
-            why: format!("{} of its cues have times that cannot be read (the others are taken)", parsed.unreadable),
+            why: format!("only {} of its cues, whose times cannot be read", parsed.unreadable),
         });
     }
     let tracks = tidy::tracks(name, parsed);

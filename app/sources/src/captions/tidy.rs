@@ -124,7 +124,8 @@ fn is_bilingual(cues: &[Rows]) -> bool {
 fn joined<'a>(span: Span, rows: impl Iterator<Item = &'a str>) -> Vec<Cue> {
     let mut text = String::new();
     for row in rows {
-        if !text.is_empty() && !(text.ends_with(['，', '。', '、']) && row.starts_with(is_cjk)) {
+        let runs_on = text.is_empty() || (text.ends_with(['，', '。', '、']) && row.starts_with(is_cjk));
+        if !runs_on {
             text.push(' ');
         }
         text += row;
