@@ -140,6 +140,15 @@ impl Sandbox {
 
 pub struct Client(Running);
 
+/// Lets it end its stdio server, which would otherwise go on holding the data folder for a moment.
+impl Drop for Client {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            self.0.0.wait().unwrap();
+        }
+    }
+}
+
 impl Client {
     pub fn new(sandbox: &Sandbox, era: &str, server: Option<&Server>) -> Self {
         let target = server.map_or(PROGRAM.to_owned(), Server::url);

@@ -175,12 +175,20 @@ fn a_silent_video_loads_no_speech_model() {
 
 #[test]
 fn a_model_that_cannot_be_had_fails_the_job_until_it_can() {
-    let sandbox = Sandbox::with_base();
+    let mut sandbox = Sandbox::with_base();
     sandbox.write("no-folder", "");
     assert_eq!(
         failure_code(sandbox.command(&["analyze", "base.mp4"]).env("VIDEO_EVIDENCE_MODELS", "no-folder/models")),
         "model_unavailable"
     );
+    let models = std::mem::replace(&mut sandbox.models, "no-folder/models".into());
+    let mut client = sandbox.client();
+    client.open("base.mp4");
+    let unread = client.call("subtitles", serde_json::json!({}));
+    assert!(unread.code() == "model_unavailable" && unread.head.get("hint").is_none(), "{}", unread.head);
+    assert_eq!(client.call("video", serde_json::json!({})).images.len(), 1);
+    drop(client);
+    sandbox.models = models;
     assert_sentence_at(&sandbox.analyze("base.mp4"), 0.0);
 }
 

@@ -316,6 +316,10 @@ fn callers_over_http_learn_nothing_of_a_video_that_the_owner_only_opened_or_took
         }
         listed
     };
+    ["mp4", "srt"]
+        .iter()
+        .for_each(|ending| sandbox.write(format!("copy.{ending}"), sandbox.read(format!("shelf/lent.{ending}"))));
+    owner.open("copy.mp4");
     assert_eq!(known(), std::slice::from_ref(&lent));
     assert_eq!(server.post(START, &json!({"url": sandbox.path("private.mp4")})).code(), "not_in_library");
     sandbox.write("data/settings.toml", "");

@@ -29,6 +29,9 @@ pub struct Video {
     /// The owner has not analysed it, so other callers reach it only while its file is in the library's folders.
     #[serde(default)]
     pub is_private: bool,
+    /// Where it was last opened as a file of the library. The owner may have opened another copy since.
+    #[serde(default)]
+    library_path: Option<OsString>,
 }
 
 /// Which of the catalogue's videos a caller may know of.
@@ -44,7 +47,10 @@ impl Reach {
 
     pub fn holds(&self, video: &Video) -> bool {
         match self {
-            Self::Library(roots) if video.is_private => roots.iter().any(|root| video.path().starts_with(root)),
+            Self::Library(roots) if video.is_private => {
+                let mut paths = video.library_path.iter().chain([&video.path]).map(Path::new);
+                paths.any(|path| roots.iter().any(|root| path.starts_with(root)))
+            }
             _ => true,
         }
     }
@@ -136,7 +142,7 @@ fn remembered(store: &Store, path: &Path, stamp: Stamp) -> Result<Option<VideoId
 }
 
 /// Enters a file in the catalogue, unless it is not a video.
-pub fn admit(store: &Store, path: &Path, file: File, sidecars: &[Sidecar]) -> Result<OpenVideo> {
+pub fn admit(store: &Store, path: &Path, file: File, sidecars: &[Sidecar], in_library: bool) -> Result<OpenVideo> {
     static READING: [Mutex<()>; 61] = [const { Mutex::new(()) }; _];
     let stamp = Stamp::of(&file).map_err(|error| unreadable(path, error))?;
     // A caller who asks again while a large file is being read waits for that reading, and does not start another.
@@ -150,10 +156,12 @@ pub fn admit(store: &Store, path: &Path, file: File, sidecars: &[Sidecar]) -> Re
         }
     };
     let title = probe.title.clone().unwrap_or_else(|| title_of(path));
-    let is_private = store.get::<Video>(Table::Videos, &id.0)?.is_none_or(|known| known.is_private);
+    let known: Option<Video> = store.get(Table::Videos, &id.0)?;
+    let is_private = known.as_ref().is_none_or(|known| known.is_private);
+    let library_path = if in_library { Some(path.into()) } else { known.and_then(|known| known.library_path) };
     let caption_files = Some(sidecars::keep(store, &id, sidecars)?);
     let open = OpenVideo {
-        video: Video { id: id.clone(), title, probe, path: path.into(), caption_files, is_private },
+        video: Video { id: id.clone(), title, probe, path: path.into(), caption_files, is_private, library_path },
         file,
         stamp,
     };
@@ -188,7 +196,7 @@ pub fn resolve(store: &Store, settings: &Settings, caller: Caller, name: &Path) 
         return Ok((video, None));
     }
     if let Some((path, file, sidecars)) = library::find(settings, name)? {
-        return admit(store, &path, file, &sidecars).map(|open| (open.video.clone(), Some(open)));
+        return admit(store, &path, file, &sidecars, true).map(|open| (open.video.clone(), Some(open)));
     }
     // The same answer whether or not such a file exists.
     let outside = || {

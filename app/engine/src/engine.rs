@@ -57,8 +57,10 @@ impl Engine {
     /// The video that a caller names, with its file if that had to be opened.
     pub fn resolve(&self, source: Source, file: Option<File>) -> Result<(Video, Option<OpenVideo>)> {
         match source {
-            Source::Opened(path, sidecars) => catalog::admit(&self.store, Path::new(&path), handed(file)?, &sidecars)
-                .map(|open| (open.video.clone(), Some(open))),
+            Source::Opened(path, sidecars) => {
+                catalog::admit(&self.store, Path::new(&path), handed(file)?, &sidecars, false)
+                    .map(|open| (open.video.clone(), Some(open)))
+            }
             Source::Named(name, caller) => catalog::resolve(&self.store, &self.settings, caller, Path::new(&name)),
         }
     }

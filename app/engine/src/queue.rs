@@ -49,9 +49,9 @@ impl Queue {
     }
 
     /// `total` counts the tasks that make a result, those already done too.
-    pub fn push(&mut self, work: Work, schedule: Schedule, total: usize) -> Result<()> {
+    pub fn push(&mut self, work: Arc<Work>, schedule: Schedule, total: usize) -> Result<()> {
         self.has_room()?;
-        self.0.push(Active { work: Arc::new(work), schedule, total, begun: false, awaited_until: Instant::now() });
+        self.0.push(Active { work, schedule, total, begun: false, awaited_until: Instant::now() });
         Ok(())
     }
 

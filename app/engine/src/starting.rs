@@ -1,6 +1,7 @@
 //! Starting jobs and parts of them, and waiting for them.
 
 use std::fs::File;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use evidence::speech::{SpeechEngine, language_code};
@@ -124,29 +125,28 @@ impl Engine {
     /// Waits until the job or its part is over or the time is up. Whatever is left of it is queued first.
     pub fn wait(&self, id: &JobId, part: Option<Part>, at_most: Duration) -> Result<Progress> {
         let deadline = Instant::now() + at_most;
-        let mut queue = self.queue.lock();
-        let mut awaited = None;
-        // What was under way may have begun before a caption file changed, or before a failed tile was forgotten.
+        let mut fault = None;
+        // Twice, since what was under way may have begun before a caption file changed or a failed tile was forgotten.
         for _ in 0..2 {
-            if queue.find(id, part).is_none()
-                && awaited.as_ref().is_none_or(|work: &std::sync::Arc<Work>| work.fault.get().is_none())
-            {
-                parking_lot::MutexGuard::unlocked(&mut queue, || self.resume(self.job(id)?, part))?;
-            }
+            let running = self.queue.lock().find(id, part).map(|active| active.work.clone());
+            let Some(work) = (if running.is_some() { running } else { self.resume(self.job(id)?, part)? }) else {
+                break;
+            };
+            let mut queue = self.queue.lock();
             while let Some(active) = queue.find(id, part) {
                 active.await_until(deadline);
                 if Instant::now() >= deadline {
                     return Ok(active.progress());
                 }
-                awaited = Some(active.work.clone());
                 self.changed.wait_until(&mut queue, deadline);
             }
-            if awaited.is_none() {
+            fault = work.fault.get().cloned();
+            if fault.is_some() {
                 break;
             }
         }
         let fault = match (part, self.job(id)?.outcome) {
-            (Some(_), _) => awaited.and_then(|work| work.fault.get().cloned()),
+            (Some(_), _) => fault,
             (None, Outcome::Failed(fault)) => Some(fault),
             (None, Outcome::Finished) => None,
             (None, Outcome::Unfinished | Outcome::OnlyParts) => {
@@ -174,41 +174,48 @@ impl Engine {
         if has_tiny && depth != Depth::Deep { TextModels::TinyFirst } else { TextModels::SmallOnly }
     }
 
-    fn resume(&self, job: Job, part: Option<Part>) -> Result<()> {
+    fn resume(&self, job: Job, part: Option<Part>) -> Result<Option<Arc<Work>>> {
         let video = catalog::video(&self.store, &job.id.video)?;
         let outcome = part.is_none().then(|| job.outcome.clone());
         match outcome {
-            Some(Outcome::Failed(_)) => Ok(()),
+            Some(Outcome::Failed(_)) => Ok(None),
             // A window may have left it something to do again. What is stored can be read without the file.
             Some(Outcome::Finished) => self
                 .activate(job, None, video, None)
-                .or_else(|fault| if fault.code == Code::SourceUnavailable { Ok(()) } else { Err(fault) }),
+                .or_else(|fault| if fault.code == Code::SourceUnavailable { Ok(None) } else { Err(fault) }),
             _ => self.activate(job, part, video, None),
         }
     }
 
-    /// Queues whatever is left of a job or its part.
-    fn activate(&self, job: Job, part: Option<Part>, video: Video, open: Option<OpenVideo>) -> Result<()> {
+    /// Queues whatever is left of a job or its part, and returns that work.
+    fn activate(
+        &self,
+        job: Job,
+        part: Option<Part>,
+        video: Video,
+        open: Option<OpenVideo>,
+    ) -> Result<Option<Arc<Work>>> {
         let probe = video.probe.clone();
         let mut tasks = job.tasks(&self.store, &probe, part)?;
         // Opening may mean reading the whole file, so it comes before the lock, and the count is taken again after.
         let source =
             (!tasks.1.is_empty()).then(|| open.map_or_else(|| catalog::reopen(&self.store, video), Ok)).transpose()?;
         let mut queue = self.queue.lock();
-        if queue.find(&job.id, part).is_some() {
-            return Ok(());
+        if let Some(active) = queue.find(&job.id, part) {
+            return Ok(Some(active.work.clone()));
         }
         if source.is_some() {
             tasks = job.tasks(&self.store, &probe, part)?;
         }
         match (source, tasks) {
             (Some(source), (total, waiting)) if !waiting.is_empty() => {
-                queue.push(Work::new(job, part, source)?, Schedule { waiting, running: Vec::new() }, total)?;
+                let work = Arc::new(Work::new(job, part, source)?);
+                queue.push(work.clone(), Schedule { waiting, running: Vec::new() }, total)?;
                 self.changed.notify_all();
-                Ok(())
+                Ok(Some(work))
             }
-            _ if part.is_some() => Ok(()),
-            _ => self.conclude(job, None),
+            _ if part.is_some() => Ok(None),
+            _ => self.conclude(job, None).map(|()| None),
         }
     }
 

@@ -12,7 +12,7 @@ pub use query::Query;
 
 use crate::record::{Line, Medium};
 use crate::tokens::{Token, stem, tokens, tokens_with_numbers};
-use crate::{Record, Time, VideoId};
+use crate::{Record, Span, Time, VideoId};
 
 /// In characters. A passage runs on into the next by the longest query, so that every quotation lies whole in one.
 const PASSAGE: usize = 1000;
@@ -139,9 +139,10 @@ pub fn rank(mut hits: Vec<Hit>, count: usize) -> (Vec<Hit>, bool) {
     for hit in hits.into_iter().filter(|hit| hit.score >= best * WORTH_SHOWING) {
         let kept = by_video.entry(hit.video_id.clone()).or_default();
         let repeats = |other: &Hit| {
+            let (ours, theirs) = (Span::new(hit.start, hit.end), Span::new(other.start, other.end));
             other.medium == hit.medium
                 && (other.text.contains(&hit.text) || hit.text.contains(&other.text))
-                && other.start.max(hit.start) <= other.end.min(hit.end) - Time::ms(1).min(other.end - other.start)
+                && (ours == theirs || ours.meets(theirs) || theirs.meets(ours))
         };
         if kept.len() <= count && !kept.iter().any(repeats) {
             kept.push(hit);
@@ -175,7 +176,6 @@ pub fn most_relevant(record: &Record, question: &str, count: usize) -> Vec<Hit> 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Span;
 
     fn passage(medium: Medium, texts: &[&str]) -> Passage {
         let line = |(text, at): (&&str, i64)| Line {
