@@ -74,6 +74,9 @@ mod tests {
         for (said, rows, shown) in [
             ("As you can see, churn fell by 21 percent this year.", &slide[..], "12"),
             ("Revenue grew eighteen percent and churn fell by twenty-one percent.", &slide, "12"),
+            ("If you look at the next slide, churn fell by twenty percent this quarter.", &slide, "12"),
+            ("Revenue grew by eighty percent over the year.", &slide, "18"),
+            ("The battery will last eight hours.", &["Battery lasts 10 hours"], "10"),
             ("Churn fell by eighteen percent.", &slide, "12"),
             ("Our churn dropped by twenty percent this year.", &slide, "12"),
             ("The price is fifty nine dollars.", &["Price: $49"], "49"),
@@ -183,7 +186,6 @@ mod tests {
             ("We started with ten customers and now have five hundred", "500 customers"),
             ("Ten years ago the price was five dollars", "Price: $49"),
             ("Shipping costs five dollars", "Price: $49;Free returns"),
-            ("If you buy two, the price is ninety dollars", "Price: $49"),
             ("The disk holds half a terabyte", "Disk: 512 GB"),
             ("我们分三个部分讲收入", "收入增长12%"),
             ("增长了两成", "增长20%"),

@@ -24,14 +24,15 @@ const CLASSIFIERS: &str = "个 名 位 条 只";
 /// Speakers put these where a slide has another word or none, and still mean the same.
 const LOOSE_WORDS: &str = "grew rose fell dropped increased decreased jumped declined went up down reached hit \
     see know think mean said says well okay now today here actually also just only total overall";
-const ROUGHLY: &str = "about around roughly nearly almost approximately some 约 近 概 左";
-/// Beside these, a number is a bound or a part of the amount.
-const NOT_THE_AMOUNT: &str = "over under than least most above below half quarter point between past 超 过 多 半 余";
+/// Words before a number and words after it that make it rough, or make it a bound or a part of the amount.
+const ROUGHLY: [&str; 2] = ["about around roughly nearly almost approximately some 约 近 概", "左"];
+const NOT_THE_AMOUNT: [&str; 2] =
+    ["over under than least most above below half point between past 超 过", "half 多 半 余"];
 /// After these, a number only names one of a series, and others of it are often spoken of.
 const LABELS: &str = "chapter step slide page part figure section week lecture table number 第";
-/// With one of these on one side only, the two are about different times, or one is only hoped for.
-const OTHER_TIMES: &str = "last next previous previously earlier ago before used target goal expected \
-    forecast if 去 明 昨";
+/// With one of these near just one of two numbers, they are about different times, or one is only hoped for.
+const OTHER_TIMES: &str = "previously earlier ago before used target goal expected forecast 去 明 昨";
+const PERIODS: &str = "year quarter month week time";
 
 struct Phrase {
     tokens: Vec<Token>,
@@ -136,12 +137,11 @@ fn likeness((said, ours): (&Phrase, &Figure), (row, theirs): (&Phrase, &Figure),
     };
     // "One" and 一 are mostly articles.
     let is_article = ours.parts == [1.0] && ours.written != "1" && !is_measure(&our_unit);
-    let times = |phrase: &Phrase| phrase.tokens.iter().any(|token| token.is_any_of(OTHER_TIMES));
     ((same_unit || same_lead)
         && !units_clash
         && shared >= needed
         && !is_article
-        && times(said) == times(row)
+        && said.is_of_another_time(ours) == row.is_of_another_time(theirs)
         && !said.is_about_another(row))
     .then_some(shared + 3 * usize::from(same_lead) + usize::from(same_unit))
 }
@@ -217,7 +217,7 @@ impl Phrase {
     /// The telling words before a number, nearest first, back to the number before.
     fn leads(&self, figure: &Figure) -> impl Iterator<Item = &Token> {
         let before = self.tokens[..figure.place.start].iter().rev().take(4).take_while(|token| token.value().is_none());
-        before.filter(|token| !token.is_stop_word() && !token.is_any_of(ROUGHLY))
+        before.filter(|token| !token.is_stop_word() && !token.is_any_of(ROUGHLY[0]))
     }
 
     fn unit(&self, figure: &Figure) -> Option<String> {
@@ -228,8 +228,16 @@ impl Phrase {
         Some(SAME_UNITS.iter().find(|(short, _)| *short == unit).map_or(&*unit, |(_, long)| long).to_owned())
     }
 
-    fn is_qualified(&self, figure: &Figure, by: &str) -> bool {
-        let near = self.tokens.iter().take(figure.place.end + 3).skip(figure.place.start.saturating_sub(2));
-        near.into_iter().any(|token| token.is_any_of(by))
+    fn is_qualified(&self, figure: &Figure, [before, after]: [&str; 2]) -> bool {
+        self.tokens[..figure.place.start].iter().rev().take(2).any(|token| token.is_any_of(before))
+            || self.tokens[figure.place.end..].iter().take(3).any(|token| token.is_any_of(after))
+    }
+
+    fn is_of_another_time(&self, figure: &Figure) -> bool {
+        const REACH: usize = 6;
+        let near =
+            &self.tokens[figure.place.start.saturating_sub(REACH)..self.tokens.len().min(figure.place.end + REACH)];
+        near.iter().any(|token| token.is_any_of(OTHER_TIMES))
+            || near.windows(2).any(|pair| pair[0].is_any_of("last next previous") && pair[1].is_any_of(PERIODS))
     }
 }
