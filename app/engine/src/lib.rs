@@ -13,6 +13,7 @@ mod lane;
 mod library;
 mod listening;
 mod looking;
+mod plan;
 mod queue;
 mod reading;
 mod schedule;

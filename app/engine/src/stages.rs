@@ -16,8 +16,9 @@ use store::Store;
 use wire::{DecoderRequest, Framing, Grab, Grabbed};
 
 use crate::catalog::OpenVideo;
-use crate::job::{Job, SHEET_PARTS, Sheets, Stage};
+use crate::job::{Job, Sheets, Stage};
 use crate::lane::{Connections, Lane};
+use crate::plan::SHEET_PARTS;
 use crate::schedule::Task;
 use crate::workers::{Worker, crashed};
 use crate::{Part, Result};
