@@ -22,7 +22,7 @@ use crate::stages::Tools;
 use crate::workers::Worker;
 use crate::{Result, Settings, library};
 
-/// The models, decoders and records stay warm for this long after their last use.
+/// The models and decoders stay warm for this long after their last use, and records ten times as long.
 pub const IDLE: Duration = Duration::from_secs(60);
 /// A command has printed its result and gone by then, so only a server spends time on the index.
 const BEFORE_INDEXING: Duration = Duration::from_secs(2);

@@ -53,6 +53,10 @@ impl Glances {
         }
     }
 
+    fn warm(&self, video: &VideoId) -> Option<Arc<Glance>> {
+        self.open.lock().get(video).cloned().filter(|glance| glance.source.check_unchanged().is_ok())
+    }
+
     fn turn(&self) -> Turn<'_> {
         let mut at_work = self.at_work.lock();
         self.freed.wait_while(&mut at_work, |at_work| *at_work >= MOST_AT_ONCE);
@@ -71,9 +75,9 @@ impl Drop for Turn<'_> {
 impl Engine {
     /// Asks a video's decoder several things at once, each on a thread of its own.
     pub fn glance<T: DeserializeOwned + Send>(&self, video: &VideoId, requests: &[DecoderRequest]) -> Result<Vec<T>> {
-        let kept =
-            self.glances.open.lock().get(video).cloned().filter(|glance| glance.source.check_unchanged().is_ok());
-        let glance = kept
+        let glance = self
+            .glances
+            .warm(video)
             .map_or_else(|| self.keep_warm(catalog::reopen(&self.store, catalog::video(&self.store, video)?)?), Ok)?;
         let _turn = self.glances.turn();
         let ask = |request: &DecoderRequest| {
@@ -107,13 +111,7 @@ impl Engine {
 
     /// For a file that the caller opened, and that the engine might not be able to.
     pub fn glance_at(&self, source: OpenVideo) -> Result<()> {
-        let is_warm = self
-            .glances
-            .open
-            .lock()
-            .get(&source.video.id)
-            .is_some_and(|glance| glance.source.check_unchanged().is_ok());
-        if is_warm { Ok(()) } else { self.keep_warm(source).map(drop) }
+        if self.glances.warm(&source.video.id).is_some() { Ok(()) } else { self.keep_warm(source).map(drop) }
     }
 
     fn keep_warm(&self, source: OpenVideo) -> Result<Arc<Glance>> {

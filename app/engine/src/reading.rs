@@ -53,7 +53,9 @@ impl Engine {
     pub fn read_part(&self, id: &JobId, part: Part) -> Result<Excerpt> {
         let (job, record) = self.record(id, part.is_quick())?;
         let mut seen = Tiles::<Seen>::new();
-        for stage in [Stage::watching(Some(part)), Stage::Picture].into_iter().filter(|_| part.subtitles_only) {
+        let mut stages = vec![Stage::watching(Some(part)), Stage::Picture];
+        stages.dedup();
+        for stage in stages.into_iter().filter(|_| part.subtitles_only) {
             seen.extend(job.tiles_in(&self.store, stage, Tile::range(part.span, record.duration))?);
         }
         let looks = seen.values().flatten().map(|seen| seen.looks.len()).sum();

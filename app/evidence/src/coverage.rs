@@ -48,8 +48,7 @@ impl TrackCoverage {
     }
 
     fn within(&self, span: Span) -> Self {
-        let [examined, failed, pending] =
-            [&self.examined, &self.failed, &self.pending].map(|spans| clipped(spans, span));
+        let [examined, failed, pending] = [&self.examined, &self.failed, &self.pending].map(|spans| span.clip(spans));
         let is_complete = !examined.is_empty() && failed.is_empty() && pending.is_empty();
         Self {
             state: if is_complete { State::Complete } else { self.state },
@@ -94,8 +93,8 @@ impl Coverage {
             speech: self.speech.within(span),
             screen_text: self.screen_text.within(span),
             shots: self.shots.within(span),
-            unclear_speech: clipped(&self.unclear_speech, span),
-            sound_without_speech: clipped(&self.sound_without_speech, span),
+            unclear_speech: span.clip(&self.unclear_speech),
+            sound_without_speech: span.clip(&self.sound_without_speech),
             text_readings: self.text_readings,
         }
     }
@@ -138,10 +137,6 @@ impl Coverage {
         }
         statement
     }
-}
-
-fn clipped(spans: &[Span], to: Span) -> Vec<Span> {
-    spans.iter().map(|span| span.within(to)).filter(|span| span.length() > Time::ZERO).collect()
 }
 
 /// The first few spans, and how many more there are.

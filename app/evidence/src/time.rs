@@ -142,6 +142,11 @@ impl Span {
         Self::new(self.start.max(other.start), self.end.min(other.end))
     }
 
+    /// The parts of `spans` that lie inside this one.
+    pub fn clip(self, spans: &[Self]) -> Vec<Self> {
+        spans.iter().map(|span| span.within(self)).filter(|span| span.length() > Time::ZERO).collect()
+    }
+
     pub fn union(self, other: Self) -> Self {
         Self::new(self.start.min(other.start), self.end.max(other.end))
     }

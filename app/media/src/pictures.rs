@@ -120,8 +120,7 @@ impl Pictures {
     /// Where decoding went wrong within `span`.
     pub fn damage(&mut self, span: Span) -> Vec<Span> {
         self.damage.retain(|damage| damage.end > span.start);
-        let clipped = self.damage.iter().map(|damage| damage.within(span));
-        Span::joined(clipped.filter(|damage| damage.length() > Time::ZERO), Time::secs(1))
+        Span::joined(span.clip(&self.damage), Time::secs(1))
     }
 
     /// A time just after the last key frame before `at` that the file's index knows, from which a seek finds it.

@@ -76,8 +76,7 @@ fn decode(demuxer: &mut Demuxer, track: Track, span: Span, rate: u32) -> Result<
         }
     }
     tape.end_run()?;
-    let clipped = damaged.into_iter().map(|damage| damage.within(span));
-    let mut damaged = Span::joined(clipped.filter(|damage| damage.length() > Time::ZERO), Time::ms(500));
+    let mut damaged = Span::joined(span.clip(&damaged), Time::ms(500));
     damaged.retain(|damage| damage.length() >= SHORTEST_DAMAGE);
     Ok((tape.pairs, damaged))
 }

@@ -46,17 +46,13 @@ pub struct Index {
 }
 
 impl Index {
-    pub fn open(folder: &Path) -> Result<Self> {
-        Self::open_as_it_is(folder).or_else(|_| Self::empty(folder))
-    }
-
     pub fn empty(folder: &Path) -> Result<Self> {
         // If this fails, so does the opening.
         let _ = fs::remove_dir_all(folder);
-        Self::open_as_it_is(folder)
+        Self::open(folder)
     }
 
-    fn open_as_it_is(folder: &Path) -> Result<Self> {
+    pub fn open(folder: &Path) -> Result<Self> {
         let mut schema = Schema::builder();
         let by_terms = TextFieldIndexing::default()
             .set_tokenizer("whitespace")

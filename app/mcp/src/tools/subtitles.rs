@@ -93,11 +93,12 @@ impl Answer for Subtitles {
         }));
         let segments = match mode {
             Mode::Ocr => shown(&mut reply, &excerpt, band, span),
-            Mode::Stt if progress.is_over() && excerpt.record.captions.is_empty() => {
-                video.probe.sound.needed("sound track")?;
+            Mode::Stt => {
+                if progress.is_over() && excerpt.record.captions.is_empty() {
+                    video.probe.sound.needed("sound track")?;
+                }
                 said(&mut reply, &excerpt.record)
             }
-            Mode::Stt => said(&mut reply, &excerpt.record),
         };
         reply.set(json!({"segment_count": segments.len(), "next_cursor": null}));
         let again =
