@@ -28,14 +28,16 @@ SEARCH_VIDEOS, SEARCH_HOURS_EACH = 250, 4
 
 class Server:
     def __init__(self, url: str) -> None:
-        self.url, self.seconds = url, 0.0
+        self.url, self.seconds, self.text = url, 0.0, ""
 
     def call(self, tool: str, **arguments: Any) -> Head:
         request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": tool, "arguments": arguments}}
         headers = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
         opener, began = urllib.request.build_opener(urllib.request.ProxyHandler({})), time.monotonic()
         with opener.open(urllib.request.Request(self.url, json.dumps(request).encode(), headers)) as response:
-            head: Head = json.loads(json.load(response)["result"]["content"][0]["text"])
+            first, *rest = json.load(response)["result"]["content"]
+        head: Head = json.loads(first["text"])
+        self.text = "".join(block.get("text", "") for block in rest)
         self.seconds = time.monotonic() - began
         if not head["ok"]:
             sys.exit(f"{tool} {arguments}: {head}")

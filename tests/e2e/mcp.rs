@@ -81,13 +81,25 @@ fn the_tools_are_described_as_hosts_need_and_bad_arguments_say_what_is_wrong() {
             "get_video_analysis null: job_id include_contact_sheets cursor question depth wait_seconds",
             "get_video_window [\"start_seconds\",\"end_seconds\"]: analysis_id start_seconds end_seconds question include_frames include_transcript cursor wait_seconds",
             "search_library [\"query\"]: query video_id max_results",
-            "start_video_analysis [\"url\"]: url question depth transcript_languages recognition sound_track max_frames force_refresh wait_seconds",
+            "search_videos [\"query\"]: query platforms max_results sort published_after published_before language",
+            "start_video_analysis null: url file question depth transcript_languages recognition sound_track max_frames force_refresh wait_seconds",
             "subtitles null: video_id time seconds mode band language recognition sound_track cursor wait_seconds",
             "video null: video_id time seconds quantity pick crop quality",
             "workspace null: action source quality cookies cursor",
         ]
     );
+    let file = &tools[5]["inputSchema"]["properties"]["file"];
+    assert_eq!(
+        (&tools[5]["_meta"]["openai/fileParams"], &file["required"]),
+        (&json!(["file"]), &json!(["download_url", "file_id"]))
+    );
+    let string = json!({"type": "string"});
+    assert_eq!(
+        file["properties"],
+        json!({"download_url": string, "file_id": string, "mime_type": string, "file_name": string})
+    );
     for tool in tools {
+        assert_eq!(tool["annotations"]["openWorldHint"], tool["name"] != SEARCH);
         assert!(
             tool["title"].is_string()
                 && tool["annotations"]["readOnlyHint"] == true

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use engine::{Analysis, Caller, Client, Status};
+use engine::{Analysis, Caller, Client, Started, Status};
 use evidence::timeline::Timeline;
 use evidence::{Depth, Fault, Options, Recognition, Record};
 
@@ -17,7 +17,7 @@ const PARTLY_FAILED: u8 = 3;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A video or sound file, a name in the library, or a video id
+    /// A YouTube or Bilibili link, a video or sound file, a name in the library, or a video id
     source: OsString,
     /// quick, standard or deep
     #[arg(long, default_value_t)]
@@ -65,11 +65,14 @@ pub fn run(client: &Client, arguments: &Arguments) -> Result<ExitCode, Fault> {
 pub fn complete(client: &Client, source: &OsStr, options: Options, refresh: bool) -> Result<Analysis, Fault> {
     let bar = crate::progress::bar(1000).with_message("opening");
     bar.tick();
-    let job = client.start(Caller::Owner, source, options, refresh)?.job;
+    let Started { job, linked_at, .. } = client.start(Caller::Owner, source, options, refresh)?;
     loop {
         let progress = client.wait(&job, None, Duration::from_millis(250))?;
         match progress.status {
-            Status::Completed => return client.read(&job),
+            Status::Completed => {
+                let Analysis { record, sheets } = client.read(&job)?;
+                return Ok(Analysis { record: Record { linked_at, ..record }, sheets });
+            }
             Status::Failed(fault) => return Err(fault),
             Status::Queued | Status::Running => bar.set_position((progress.fraction * 1000.0) as u64),
         }

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use engine::{Analysis, Caller, Client};
+use engine::{Analysis, Caller, Client, Opening};
 use evidence::export::{self, Track};
 use evidence::timeline::Timeline;
 use evidence::{Code, Depth, Fault, Options, Record};
@@ -25,7 +25,7 @@ evidence::named! {
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A video or sound file, a name in the library, or a video id. It is analysed first if it has not been
+    /// A YouTube or Bilibili link, a video or sound file, a name in the library, or a video id. It is analysed first if it has not been
     source: OsString,
     /// markdown, srt, vtt, json or folder [default: by the ending of --out, or else markdown]
     #[arg(long)]
@@ -54,7 +54,7 @@ pub fn run(client: &Client, arguments: &Arguments) -> Result<ExitCode, Fault> {
     if let Some(taken) = arguments.out.as_ref().filter(|out| out.is_file() && !arguments.force) {
         return Err(Code::InvalidArgument.because(format!("{taken:?} exists; choose another path, or add --force.")));
     }
-    let video = client.open(Caller::Owner, &arguments.source)?;
+    let video = client.open(Caller::Owner, &arguments.source, Opening::default())?;
     let options = match video.is_analysed {
         true => client.find(video.video.id.clone(), None)?.options,
         false => Options::new(Depth::Standard, None, None)?,

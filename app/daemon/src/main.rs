@@ -1,10 +1,12 @@
 //! `video-evidence`: the command line, and the wiring between the interfaces and the engine.
 
 mod analyze;
+mod doctor;
 mod export;
 mod model_commands;
 mod progress;
 mod search;
+mod yt_dlp;
 
 use std::io::{self, Write};
 use std::net::Ipv4Addr;
@@ -38,6 +40,13 @@ enum Command {
     /// Choose the videos that assistants can reach over HTTP
     #[command(subcommand)]
     Library(LibraryCommand),
+    /// Check this machine, and with --live the video sites
+    Doctor(doctor::Arguments),
+    /// Show the version of yt-dlp, which reads the video sites
+    YtDlp {
+        #[command(subcommand)]
+        command: Option<yt_dlp::Command>,
+    },
     /// List the models, with their licences
     Models {
         #[command(subcommand)]
@@ -79,6 +88,8 @@ fn run(command: Command) -> Result<ExitCode, Fault> {
         Command::Analyze(arguments) => return analyze::run(&Client::new(settings)?, &arguments),
         Command::Export(arguments) => return export::run(&Client::new(settings)?, &arguments),
         Command::Search(arguments) => search::run(&Client::new(settings)?, &arguments)?,
+        Command::Doctor(arguments) => return doctor::run(&Client::new(settings)?, &arguments),
+        Command::YtDlp { command } => yt_dlp::run(&Client::new(settings)?, command)?,
         Command::Serve => serve(settings)?,
         Command::Stdio => block_on(mcp::serve_stdio(Arc::new(Client::new(settings)?)))?,
         Command::Library(LibraryCommand::Add { path }) => {

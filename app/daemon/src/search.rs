@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use engine::{Caller, Client, Found};
+use engine::{Caller, Client, Found, Opening};
 use evidence::Fault;
 use evidence::matching::one_line;
 use evidence::search::{Match, USUAL_HITS};
@@ -12,7 +12,7 @@ pub struct Arguments {
     /// A few words, or a quotation
     #[arg(required = true)]
     query: Vec<String>,
-    /// Search only this video: a file, a name in the library, or a video id
+    /// Search only this video: a link, a file, a name in the library, or a video id
     #[arg(long, value_name = "SOURCE")]
     video: Option<OsString>,
     /// From 1 to 50
@@ -24,7 +24,8 @@ pub struct Arguments {
 }
 
 pub fn run(client: &Client, arguments: &Arguments) -> Result<(), Fault> {
-    let video = arguments.video.as_ref().map(|source| client.open(Caller::Owner, source)).transpose()?;
+    let video =
+        arguments.video.as_ref().map(|source| client.open(Caller::Owner, source, Opening::default())).transpose()?;
     let found = client.search(
         Caller::Owner,
         &arguments.query.join(" "),

@@ -5,13 +5,17 @@ use std::time::Duration;
 
 use evidence::acoustics::View;
 use evidence::asked::{Pick, Quality};
+use evidence::published::Published;
 use evidence::record::Medium;
 use evidence::search::Match;
 use evidence::{Depth, Fault, Options, Probe, Recognition, Record, Rect, Size, Span, Time, VideoId};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
+use sources::ytdlp::Channel;
+use sources::{Attachment, Check, Search};
 use wire::Tracks;
 
+use crate::linking::Opening;
 use crate::sidecars::Sidecar;
 
 /// Who is asking, which decides the files that they can reach.
@@ -42,6 +46,8 @@ pub enum CacheStatus {
 pub struct Started {
     pub job: JobId,
     pub cache_status: CacheStatus,
+    /// The moment that a link points to.
+    pub linked_at: Option<Time>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -91,6 +97,16 @@ pub struct Opened {
     pub tracks: Option<Tracks>,
     pub caption_files: Vec<String>,
     pub is_analysed: bool,
+    /// The rest is for links.
+    pub published: Option<Published>,
+    pub linked_at: Option<Time>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Diagnosis {
+    pub checks: Vec<Check>,
+    /// From the last time that they were tried, if they have been.
+    pub sites: Vec<Check>,
 }
 
 /// A video that is known, or a file in the library that has not been opened.
@@ -202,8 +218,9 @@ pub struct SearchResult {
 pub(crate) enum Source {
     /// The caller opened this path and read the caption files beside it. The file comes with the request.
     Opened(OsString, Vec<Sidecar>),
-    /// A video id, or a path or name in the library.
+    /// A link, a video id, or a path or name in the library.
     Named(OsString, Caller),
+    Attached(Attachment),
 }
 
 impl Source {
@@ -214,7 +231,7 @@ impl Source {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Request {
-    Open(Source),
+    Open(Source, Opening),
     Describe(Caller, VideoId),
     Start {
         source: Source,
@@ -258,4 +275,11 @@ pub(crate) enum Request {
         sidecars: Vec<Sidecar>,
     },
     AddFolder(OsString),
+    SearchSites(Search),
+    Doctor {
+        live: bool,
+    },
+    YtDlp,
+    UpdateYtDlp(Channel),
+    RollBackYtDlp,
 }

@@ -6,15 +6,19 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use evidence::matching::one_line;
-use evidence::{Code, Fault, Probe, VideoId};
+use evidence::{Code, Fault, Probe, Stream, VideoId};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use sources::{Remote, Sites};
 use store::{Store, Table};
 
 use crate::library::{self, unreadable};
 use crate::sidecars::{self, Sidecar};
+use crate::supplier::Supplier;
+use crate::workers::Input;
 use crate::{Caller, Result, Settings, VideoInfo};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,6 +36,9 @@ pub struct Video {
     /// Where it was last opened as a file of the library. The owner may have opened another copy since.
     #[serde(default)]
     library_path: Option<OsString>,
+    /// For a link, whose `path` is its address.
+    #[serde(default)]
+    pub remote: Option<Remote>,
 }
 
 /// Which of the catalogue's videos a caller may know of.
@@ -66,17 +73,49 @@ impl Video {
         Path::new(&self.path)
     }
 
+    pub fn of_link(id: VideoId, remote: Remote, probe: Probe, caption_files: String, is_private: bool) -> Self {
+        let (title, path) = (remote.published.metadata.title.clone(), remote.ask.link.url().into());
+        Self {
+            id,
+            title,
+            probe,
+            path,
+            caption_files: Some(caption_files),
+            is_private,
+            library_path: None,
+            remote: Some(remote),
+        }
+    }
+
+    /// A link with its largest picture whose short side is at most this.
+    pub fn seen_at(mut self, side: Option<u32>) -> Self {
+        if let Some(remote) = &mut self.remote
+            && let Some(rendition) = side.and_then(|side| remote.rendition(side))
+        {
+            (remote.side, self.probe.picture) = (rendition.side, Stream::Present(rendition.size));
+        }
+        self
+    }
+
+    /// As [`evidence::Options::picture_side`].
+    pub fn picture_side(&self) -> Option<u32> {
+        self.remote.as_ref().map(|remote| remote.side)
+    }
+
     pub fn info(&self) -> VideoInfo {
-        let link = url::Url::from_file_path(self.path()).map(String::from).unwrap_or_default() + "#t=";
+        let link = match &self.remote {
+            Some(remote) => remote.ask.link.moment(),
+            None => url::Url::from_file_path(self.path()).map(String::from).unwrap_or_default() + "#t=",
+        };
         VideoInfo { id: self.id.clone(), title: self.title.clone(), link, probe: self.probe.clone() }
     }
 }
 
-/// A video with its file in hand.
+/// A video with its bytes in reach.
 pub struct OpenVideo {
     pub video: Video,
-    pub file: File,
-    stamp: Stamp,
+    pub input: Input,
+    stamp: Option<Stamp>,
 }
 
 /// While this stays the same, so does a file's content.
@@ -106,8 +145,9 @@ impl Stamp {
 impl OpenVideo {
     /// Evidence from a file that is still being written would be stored under the wrong content. Renaming is fine.
     pub fn check_unchanged(&self) -> Result<()> {
-        match Stamp::of(&self.file) {
-            Ok(now) if (now.bytes, now.modified) == (self.stamp.bytes, self.stamp.modified) => Ok(()),
+        let (Input::File(file), Some(stamp)) = (&self.input, self.stamp) else { return Ok(()) };
+        match Stamp::of(file) {
+            Ok(now) if (now.bytes, now.modified) == (stamp.bytes, stamp.modified) => Ok(()),
             _ => Err(Code::SourceUnavailable
                 .because("The file changed while it was being analysed; start again once it is complete.")),
         }
@@ -131,8 +171,10 @@ fn unknown() -> Fault {
 }
 
 /// Lets every caller reach a video.
-pub fn share(store: &Store, video: &Video) -> Result<()> {
-    Ok(store.put(Table::Videos, &video.id.0, &Video { is_private: false, ..video.clone() })?)
+pub fn share(store: &Store, video: &Video) -> Result<Video> {
+    let video = Video { is_private: false, ..video.clone() };
+    store.put(Table::Videos, &video.id.0, &video)?;
+    Ok(video)
 }
 
 /// The id of a file's content, if the file is as it was when last opened.
@@ -143,27 +185,57 @@ fn remembered(store: &Store, path: &Path, stamp: Stamp) -> Result<Option<VideoId
 
 /// Enters a file in the catalogue, unless it is not a video.
 pub fn admit(store: &Store, path: &Path, file: File, sidecars: &[Sidecar], in_library: bool) -> Result<OpenVideo> {
+    enter(store, path, file, |found, known| {
+        let library_path =
+            if in_library { Some(path.into()) } else { known.as_ref().and_then(|known| known.library_path.clone()) };
+        let caption_files = Some(sidecars::keep(store, &found.id, sidecars)?);
+        Ok(Video { caption_files, library_path, is_private: known.is_none_or(|known| known.is_private), ..found })
+    })
+}
+
+/// The same for a file that a caller sent under this name. If the owner has it too, it stays known as theirs.
+pub fn admit_copy(store: &Store, path: &Path, file: File, name: &Path) -> Result<OpenVideo> {
+    enter(store, path, file, |found, known| {
+        let title = found.probe.title.clone().unwrap_or_else(|| title_of(name));
+        let video =
+            known.filter(|known| !known.is_private && known.path().exists()).unwrap_or(Video { title, ..found });
+        Ok(Video { is_private: false, ..video })
+    })
+}
+
+/// `describe` makes its row from what is found in it, and from its last row if its content is known.
+fn enter(
+    store: &Store,
+    path: &Path,
+    file: File,
+    describe: impl FnOnce(Video, Option<Video>) -> Result<Video>,
+) -> Result<OpenVideo> {
     static READING: [Mutex<()>; 61] = [const { Mutex::new(()) }; _];
-    let stamp = Stamp::of(&file).map_err(|error| unreadable(path, error))?;
+    let (stamp, file) = (Stamp::of(&file).map_err(|error| unreadable(path, error))?, Arc::new(file));
     // A caller who asks again while a large file is being read waits for that reading, and does not start another.
     let _reading = READING[stamp.inode as usize % READING.len()].lock();
     let (id, probe) = match remembered(store, path, stamp)? {
         Some(id) => video(store, &id).map(|video| (id, video.probe))?,
         None => {
             // First, so that a large file that is not a video is refused at once.
-            let probe = crate::workers::probe(&file)?;
+            let probe = crate::workers::probe(&Input::File(file.clone()))?;
             (content_id(&file).map_err(|error| unreadable(path, error))?, probe)
         }
     };
-    let title = probe.title.clone().unwrap_or_else(|| title_of(path));
-    let known: Option<Video> = store.get(Table::Videos, &id.0)?;
-    let is_private = known.as_ref().is_none_or(|known| known.is_private);
-    let library_path = if in_library { Some(path.into()) } else { known.and_then(|known| known.library_path) };
-    let caption_files = Some(sidecars::keep(store, &id, sidecars)?);
+    let found = Video {
+        id: id.clone(),
+        title: probe.title.clone().unwrap_or_else(|| title_of(path)),
+        probe,
+        path: path.into(),
+        caption_files: Some(String::new()),
+        is_private: true,
+        library_path: None,
+        remote: None,
+    };
     let open = OpenVideo {
-        video: Video { id: id.clone(), title, probe, path: path.into(), caption_files, is_private, library_path },
-        file,
-        stamp,
+        video: describe(found, store.get(Table::Videos, &id.0)?)?,
+        input: Input::File(file),
+        stamp: Some(stamp),
     };
     open.check_unchanged()?;
     store.put(Table::Videos, &id.0, &open.video)?;
@@ -176,7 +248,10 @@ pub fn title_of(path: &Path) -> String {
 }
 
 /// Opens a video where it was last found, and only if the content there is still the same.
-pub fn reopen(store: &Store, video: Video) -> Result<OpenVideo> {
+pub fn reopen(store: &Store, sites: &Arc<Sites>, video: Video) -> Result<OpenVideo> {
+    if let Some(remote) = &video.remote {
+        return Ok(OpenVideo { input: Input::Link(Supplier::new(sites, remote)), video, stamp: None });
+    }
     let path = Path::new(&video.path);
     let gone = || {
         Code::SourceUnavailable
@@ -185,7 +260,11 @@ pub fn reopen(store: &Store, video: Video) -> Result<OpenVideo> {
     let file = library::open(path).map_err(|_| gone())?;
     let stamp = Stamp::of(&file).map_err(|_| gone())?;
     let id = remembered(store, path, stamp)?.map_or_else(|| content_id(&file).map_err(|_| gone()), Ok)?;
-    if id == video.id { Ok(OpenVideo { video, file, stamp }) } else { Err(gone()) }
+    if id == video.id {
+        Ok(OpenVideo { video, input: Input::File(file.into()), stamp: Some(stamp) })
+    } else {
+        Err(gone())
+    }
 }
 
 /// What anyone may ask for: a video id, a file in the library, or the path of a video that the owner analysed.

@@ -16,18 +16,19 @@ use evidence::acoustics::View;
 use evidence::{Code, Depth, Fault, Options, Span, VideoId};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
+use sources::ytdlp::{self, Installed, Updated};
+use sources::{Attachment, Hits, Search, link};
 use store::Store;
 use wire::Channel;
 
+use crate::answering::{VERSION, answer, listen};
 use crate::api::{Request, Source};
 use crate::engine::Engine;
 use crate::{
-    Analysis, Caller, Charted, Excerpt, Found, FramesAsked, Hearing, JobId, Listing, Opened, Part, Pictured, Progress,
-    Result, Settings, Started, VideoInfo, library, sidecars,
+    Analysis, Caller, Charted, Diagnosis, Excerpt, Found, FramesAsked, Hearing, JobId, Listing, Opened, Opening, Part,
+    Pictured, Progress, Result, Settings, Started, VideoInfo, library, sidecars,
 };
 
-/// Both ends of the socket must agree on the messages.
-const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/2");
 /// Another process may hold the database and not be listening yet.
 const MOST_TRIES: u32 = 400;
 const BETWEEN_TRIES: Duration = Duration::from_millis(25);
@@ -46,15 +47,46 @@ impl Client {
         Ok(Self { folder: folder.map_err(Fault::unwritable(data))?, settings, engine: Mutex::new(None) })
     }
 
-    /// `source` is a path, a `file:` URL, a name in the library or a video id.
+    /// `source` is a link, a path, a `file:` URL, a name in the library or a video id.
     pub fn start(&self, caller: Caller, source: &OsStr, options: Options, refresh: bool) -> Result<Started> {
-        let options = Options { speech_engine: self.settings.speech_engine, ..options };
-        self.call_about(caller, source, |source| Request::Start { source, options: options.clone(), refresh })
+        self.call_about(caller, source, |source| self.start_request(source, &options, refresh))
+    }
+
+    pub fn start_attached(&self, attachment: Attachment, options: Options, refresh: bool) -> Result<Started> {
+        self.call(&self.start_request(Source::Attached(attachment), &options, refresh), None)
+    }
+
+    fn start_request(&self, source: Source, options: &Options, refresh: bool) -> Request {
+        Request::Start {
+            source,
+            options: Options { speech_engine: self.settings.speech_engine, ..options.clone() },
+            refresh,
+        }
     }
 
     /// Gives a video its id without analysing it.
-    pub fn open(&self, caller: Caller, source: &OsStr) -> Result<Opened> {
-        self.call_about(caller, source, Request::Open)
+    pub fn open(&self, caller: Caller, source: &OsStr, opening: Opening) -> Result<Opened> {
+        self.call_about(caller, source, |source| Request::Open(source, opening))
+    }
+
+    pub fn search_sites(&self, search: Search) -> Result<Hits> {
+        self.call(&Request::SearchSites(search), None)
+    }
+
+    pub fn doctor(&self, live: bool) -> Result<Diagnosis> {
+        self.call(&Request::Doctor { live }, None)
+    }
+
+    pub fn yt_dlp(&self) -> Result<Installed> {
+        self.call(&Request::YtDlp, None)
+    }
+
+    pub fn update_yt_dlp(&self, channel: ytdlp::Channel) -> Result<Updated> {
+        self.call(&Request::UpdateYtDlp(channel), None)
+    }
+
+    pub fn roll_back_yt_dlp(&self) -> Result<Installed> {
+        self.call(&Request::RollBackYtDlp, None)
     }
 
     pub fn describe(&self, caller: Caller, video: VideoId) -> Result<VideoInfo> {
@@ -141,11 +173,15 @@ impl Client {
         request: impl Fn(Source) -> Request,
     ) -> Result<T> {
         let named = || self.call(&request(Source::Named(path_of(source)?.into(), caller)), None);
+        // A file's name may look like a link.
+        let exists = caller == Caller::Owner && Path::new(source).exists();
+        if !exists && source.to_str().is_some_and(link::is_link) {
+            return self.call(&request(Source::Named(source.into(), caller)), None);
+        }
         if caller == Caller::Remote {
             return named();
         }
-        // A file's name may look like a link.
-        let path = if Path::new(source).exists() { source.into() } else { path_of(source)? };
+        let path = if exists { source.into() } else { path_of(source)? };
         match library::open(&path) {
             Ok(file) => {
                 let path = absolute(&path)?;
@@ -211,48 +247,6 @@ impl Drop for Client {
     }
 }
 
-fn listen(listener: &UnixListener, engine: &Arc<Engine>) {
-    let is_owner = |socket: &UnixStream| {
-        rustix::net::sockopt::socket_peercred(socket)
-            .is_ok_and(|peer| peer.uid == rustix::process::geteuid() || peer.uid.is_root())
-    };
-    for socket in listener.incoming().flatten().filter(is_owner) {
-        let (engine, mut channel) = (engine.clone(), Channel::from(socket));
-        std::thread::spawn(move || {
-            let (message, file) = channel.receive_bytes()?;
-            channel.send_bytes(&answer(&engine, &message, file.map(File::from))?, None)
-        });
-    }
-}
-
-fn answer(engine: &Engine, message: &[u8], file: Option<File>) -> io::Result<Vec<u8>> {
-    if wire::decode::<String>(message)? != VERSION {
-        let fault = Code::InternalError
-            .because("Another version of video-evidence is running on this data folder; restart it.");
-        return wire::encode(&Err::<(), _>(fault));
-    }
-    match wire::decode::<(String, Request)>(message)?.1 {
-        Request::Start { source, options, refresh } => wire::encode(&engine.start_job(source, file, options, refresh)),
-        Request::Find { video, depth } => wire::encode(&engine.find(&video, depth)),
-        Request::Open(source) => wire::encode(&engine.open(source, file)),
-        Request::Describe(caller, video) => wire::encode(&engine.describe(caller, &video)),
-        Request::StartPart { video, part, hearing, speech_engine } => {
-            wire::encode(&engine.start_part(&video, part, hearing, speech_engine))
-        }
-        Request::Wait { job, part, at_most } => wire::encode(&engine.wait(&job, part, at_most)),
-        Request::Read(job) => wire::encode(&engine.read(&job)),
-        Request::ReadPart(job, part) => wire::encode(&engine.read_part(&job, part)),
-        Request::Frames(asked) => wire::encode(&engine.frames(asked)),
-        Request::Chart { video, span, track, view } => wire::encode(&engine.chart(&video, span, track, view)),
-        Request::Search { caller, query, video, count } => {
-            wire::encode(&engine.search(caller, &query, video.as_ref(), count))
-        }
-        Request::List(caller) => wire::encode(&engine.list(caller)),
-        Request::AddFile { name, sidecars } => wire::encode(&engine.add_file(&name, file, &sidecars)),
-        Request::AddFolder(folder) => wire::encode(&engine.add_folder(Path::new(&folder))),
-    }
-}
-
 /// With the folders resolved but not the last name, which is the one that the owner knows the video by.
 fn absolute(path: &Path) -> Result<OsString> {
     let resolve = || match (std::path::absolute(path)?, path.file_name()) {
@@ -275,9 +269,6 @@ fn path_of(source: &OsStr) -> Result<PathBuf> {
         "file" => url
             .to_file_path()
             .map_err(|()| Code::InvalidArgument.because("That file URL does not name a file on this machine.")),
-        _ => {
-            Err(Code::UnsupportedPlatform
-                .because("Links cannot be analysed yet; download the video and give its file."))
-        }
+        _ => Err(Code::InvalidUrl.because("A link must start with https://.")),
     }
 }

@@ -6,20 +6,23 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use evidence::Code;
+use evidence::{Code, Time};
 use models::Models;
 use parking_lot::{Condvar, Mutex, MutexGuard};
+use sources::net::SystemNetwork;
+use sources::{Sites, link};
 use store::{Index, Store};
 
 use crate::api::Source;
 use crate::catalog::{self, OpenVideo, Video};
 use crate::glances::Glances;
 use crate::lane::Connections;
+use crate::linking::{Opening, Revisit};
 use crate::queue::{Last, Queue};
 use crate::reading::Records;
 use crate::sidecars::Sidecar;
 use crate::stages::Tools;
-use crate::workers::Worker;
+use crate::workers::{Input, Worker};
 use crate::{Result, Settings, library};
 
 /// The models and decoders stay warm for this long after their last use, and records ten times as long.
@@ -31,6 +34,7 @@ pub struct Engine {
     pub settings: Settings,
     pub store: Store,
     pub models: Models,
+    pub sites: Arc<Sites>,
     pub senses: Worker,
     pub queue: Mutex<Queue>,
     pub changed: Condvar,
@@ -40,35 +44,63 @@ pub struct Engine {
     pub index: Mutex<Option<Index>>,
 }
 
+pub struct Resolved {
+    pub video: Video,
+    /// If its file had to be opened.
+    pub open: Option<OpenVideo>,
+    pub linked_at: Option<Time>,
+}
+
 impl Engine {
     pub fn start(settings: Settings, store: Store) -> Arc<Self> {
         let (models, senses) = (Models::new(settings.models.clone()), Worker::senses(&settings));
         let (queue, changed, glances, records, index) = Default::default();
-        let engine = Arc::new(Self { settings, store, models, senses, queue, changed, glances, records, index });
+        let sites = Sites::new(settings.sites.clone(), &settings.data, models.clone(), Arc::new(SystemNetwork));
+        let engine = Arc::new(Self { settings, store, models, sites, senses, queue, changed, glances, records, index });
         for _ in 0..engine.settings.threads {
             let engine = engine.clone();
             std::thread::spawn(move || engine.lane());
         }
         let keeper = engine.clone();
         std::thread::spawn(move || keeper.keep_house());
+        if engine.settings.update_yt_dlp {
+            let updater = engine.clone();
+            std::thread::spawn(move || updater.keep_yt_dlp_fresh());
+        }
         engine
     }
 
-    /// The video that a caller names, with its file if that had to be opened.
-    pub fn resolve(&self, source: Source, file: Option<File>) -> Result<(Video, Option<OpenVideo>)> {
-        match source {
+    /// The video that a caller names.
+    pub fn resolve(&self, source: Source, file: Option<File>, opening: Opening, revisit: Revisit) -> Result<Resolved> {
+        let opened = |open: OpenVideo| Resolved { video: open.video.clone(), open: Some(open), linked_at: None };
+        let (name, caller) = match source {
             Source::Opened(path, sidecars) => {
-                catalog::admit(&self.store, Path::new(&path), handed(file)?, &sidecars, false)
-                    .map(|open| (open.video.clone(), Some(open)))
+                return catalog::admit(&self.store, Path::new(&path), handed(file)?, &sidecars, false).map(opened);
             }
-            Source::Named(name, caller) => catalog::resolve(&self.store, &self.settings, caller, Path::new(&name)),
+            Source::Attached(attachment) => return self.admit_attachment(&attachment).map(opened),
+            Source::Named(name, caller) => (name, caller),
+        };
+        // A name in the library may look like a link.
+        match (catalog::resolve(&self.store, &self.settings, caller, Path::new(&name)), name.to_str()) {
+            (Ok((video, open)), _) => {
+                Ok(Resolved { video: self.reopen_link(video, opening, revisit)?, open, linked_at: None })
+            }
+            (Err(fault), Some(text)) if fault.code == Code::NotInLibrary && link::is_link(text) => {
+                let (video, linked_at) = self.admit_link(text, caller, opening, revisit)?;
+                Ok(Resolved { video, open: None, linked_at })
+            }
+            (Err(fault), _) => Err(fault),
         }
+    }
+
+    pub fn reopen(&self, video: Video) -> Result<OpenVideo> {
+        catalog::reopen(&self.store, &self.sites, video)
     }
 
     /// Returns the name that the file has in the library.
     pub fn add_file(&self, name: &std::ffi::OsStr, file: Option<File>, sidecars: &[Sidecar]) -> Result<String> {
-        let file = handed(file)?;
-        crate::workers::probe(&file)?;
+        let file = Arc::new(handed(file)?);
+        crate::workers::probe(&Input::File(file.clone()))?;
         let path = library::copy_in(&self.settings, &file, name, sidecars)?;
         Ok(path.file_name().unwrap_or_default().to_string_lossy().into_owned())
     }

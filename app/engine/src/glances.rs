@@ -10,10 +10,10 @@ use parking_lot::{Condvar, Mutex};
 use serde::de::DeserializeOwned;
 use wire::DecoderRequest;
 
-use crate::catalog::{self, OpenVideo};
+use crate::catalog::{self, OpenVideo, Video};
 use crate::engine::Engine;
 use crate::lane::{Connections, Lane};
-use crate::workers::{Worker, crashed};
+use crate::workers::Worker;
 use crate::{FramesAsked, Pictured, Result};
 
 const MOST_OPEN: NonZeroUsize = NonZeroUsize::new(3).expect("not zero");
@@ -53,8 +53,14 @@ impl Glances {
         }
     }
 
-    fn warm(&self, video: &VideoId) -> Option<Arc<Glance>> {
-        self.open.lock().get(video).cloned().filter(|glance| glance.source.check_unchanged().is_ok())
+    fn warm(&self, video: &Video) -> Option<Arc<Glance>> {
+        let serves =
+            |open: &OpenVideo| open.check_unchanged().is_ok() && open.video.picture_side() == video.picture_side();
+        self.open.lock().get(&video.id).cloned().filter(|glance| serves(&glance.source))
+    }
+
+    pub fn close(&self, video: &VideoId) {
+        self.open.lock().pop(video);
     }
 
     fn turn(&self) -> Turn<'_> {
@@ -75,10 +81,9 @@ impl Drop for Turn<'_> {
 impl Engine {
     /// Asks a video's decoder several things at once, each on a thread of its own.
     pub fn glance<T: DeserializeOwned + Send>(&self, video: &VideoId, requests: &[DecoderRequest]) -> Result<Vec<T>> {
-        let glance = self
-            .glances
-            .warm(video)
-            .map_or_else(|| self.keep_warm(catalog::reopen(&self.store, catalog::video(&self.store, video)?)?), Ok)?;
+        let video = catalog::video(&self.store, video)?;
+        let glance =
+            self.glances.warm(&video).map_or_else(|| self.reopen(video).map(|open| self.keep_warm(open)), Ok)?;
         let _turn = self.glances.turn();
         let ask = |request: &DecoderRequest| {
             let mut connections = glance.idle.lock().pop().unwrap_or_default();
@@ -89,7 +94,10 @@ impl Engine {
         };
         // A crash breaks every connection to the decoder.
         let twice = |request: &DecoderRequest| {
-            ask(request).or_else(|_: evidence::Fault| {
+            ask(request).or_else(|fault: evidence::Fault| {
+                if fault.code.is_from_site() {
+                    return Err(fault);
+                }
                 glance.idle.lock().clear();
                 ask(request)
             })
@@ -110,14 +118,16 @@ impl Engine {
     }
 
     /// For a file that the caller opened, and that the engine might not be able to.
-    pub fn glance_at(&self, source: OpenVideo) -> Result<()> {
-        if self.glances.warm(&source.video.id).is_some() { Ok(()) } else { self.keep_warm(source).map(drop) }
+    pub fn glance_at(&self, source: OpenVideo) {
+        if self.glances.warm(&source.video).is_none() {
+            self.keep_warm(source);
+        }
     }
 
-    fn keep_warm(&self, source: OpenVideo) -> Result<Arc<Glance>> {
-        let decoder = Worker::decoder(&source.file).map_err(|error| crashed(&error))?;
+    fn keep_warm(&self, source: OpenVideo) -> Arc<Glance> {
+        let decoder = Worker::decoder(source.input.clone());
         let glance = Arc::new(Glance { source, decoder, idle: Mutex::default(), used: Instant::now().into() });
         self.glances.open.lock().put(glance.source.video.id.clone(), glance.clone());
-        Ok(glance)
+        glance
     }
 }

@@ -5,15 +5,15 @@ use std::ops::RangeInclusive;
 
 use evidence::captions::Captioned;
 use evidence::findings::{Findings, Frames, Tiles};
-use evidence::{Depth, Fault, Probe, Recognition, Record, Span, Tile};
+use evidence::{Depth, Fault, Probe, Recognition, Record, Span, Tile, Time};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use store::{Store, Table};
 use wire::TextModels;
 
-use crate::catalog::Video;
-use crate::{JobId, Part, Result};
+use crate::catalog::{self, Video};
+use crate::{JobId, Part, Result, sidecars};
 
 /// Raise a stage's version when its results or their layout change. Its tiles are then made again, and the other
 /// stages keep theirs.
@@ -22,7 +22,7 @@ const CAPTIONS_VERSION: u32 = 1;
 const PICTURE_VERSION: u32 = 1;
 const SHEET_VERSION: u32 = 1;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Stage {
     Language,
     Captions,
@@ -30,15 +30,11 @@ pub enum Stage {
     Picture,
     /// The quick pass over the picture.
     Subtitles,
+    /// The whole pass over just this span of a link, so that the rest of its tiles need not be fetched.
+    Window(Span),
     /// A sheet of key frames, to show until the real one is made.
     Preview,
     Sheet,
-}
-
-impl Stage {
-    pub fn watching(part: Option<Part>) -> Self {
-        if part.is_some_and(Part::is_quick) { Self::Subtitles } else { Self::Picture }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -84,11 +80,31 @@ impl Job {
         Ok(store.put(Table::Jobs, &self.id.video.0, &jobs)?)
     }
 
+    /// With the picture that this job reads.
+    pub fn video(&self, store: &Store) -> Result<Video> {
+        Ok(catalog::video(store, &self.id.video)?.seen_at(self.id.options.picture_side))
+    }
+
+    /// The pass over the picture that is made wherever the whole one has not been.
+    pub fn watching(&self, part: Option<Part>) -> Stage {
+        let options = &self.id.options;
+        match (part, options.picture_side.and(options.depth.look_interval())) {
+            (Some(part), _) if part.is_quick() => Stage::Subtitles,
+            (Some(Part { span, .. }), Some(interval)) => {
+                // Looks fall on multiples of their interval, and text must stand in two.
+                let look = |at: Time, offset: i64| interval * (at.as_ms() / interval.as_ms() + offset);
+                Stage::Window(Span::new(look(span.start, 0), look(span.end - Time::ms(1), 2)))
+            }
+            _ => Stage::Picture,
+        }
+    }
+
     /// All that a stage's results depend on, besides the video.
     pub fn recipe(&self, stage: Stage) -> String {
         let options = &self.id.options;
         let looks = options.depth.look_interval().map_or(0, |interval| interval.as_ms());
-        let picture = format!("picture/{PICTURE_VERSION}/{looks}/{:?}", self.text_models);
+        let side = options.picture_side.map(|side| format!("/{side}p")).unwrap_or_default();
+        let picture = format!("picture/{PICTURE_VERSION}/{looks}/{:?}{side}", self.text_models);
         let track = options.sound_track.map(|number| format!("/track {number}")).unwrap_or_default();
         let forced = if options.recognition == Recognition::AllSound { "/all sound" } else { "" };
         let speech =
@@ -98,7 +114,8 @@ impl Job {
             Stage::Captions => format!("captions/{CAPTIONS_VERSION}/{:?}/{speech}", self.caption_files),
             Stage::Speech => speech,
             Stage::Picture => picture,
-            Stage::Subtitles => format!("subtitles/{PICTURE_VERSION}/{:?}", self.text_models),
+            Stage::Subtitles => format!("subtitles/{PICTURE_VERSION}/{:?}{side}", self.text_models),
+            Stage::Window(span) => format!("window/{}-{}/{picture}", span.start.as_ms(), span.end.as_ms()),
             Stage::Preview => format!("preview/{SHEET_VERSION}/{}", options.frames),
             Stage::Sheet => format!("sheet/{SHEET_VERSION}/{}/{picture}", options.frames),
         }
@@ -151,6 +168,7 @@ impl Job {
             frames: None,
             text_reader,
             is_quick: false,
+            window: None,
         })
     }
 
@@ -164,21 +182,39 @@ impl Job {
         }
     }
 
-    /// With `quick`, the quick pass stands in wherever the whole one has not been.
-    pub fn record(&self, store: &Store, video: &Video, quick: bool) -> Result<Record> {
+    /// `stand_in` is a lesser pass over the picture, which counts wherever the whole one has not been.
+    pub fn record(&self, store: &Store, stand_in: Option<Stage>) -> Result<Record> {
+        let video = self.video(store)?;
         let mut findings = Findings {
             heard: self.tiles_in(store, Stage::Speech, 0..=u32::MAX)?,
             captioned: self.captioned(store, &video.probe)?,
             frames: self.sheets(store)?.map(|sheets| sheets.map(|sheets| sheets.frames)),
             ..self.findings(store, &video.probe, video.probe.span())?
         };
-        if quick {
-            let mut stand_ins = self.tiles_in(store, Stage::Subtitles, 0..=u32::MAX)?;
+        if let Some(stage) = stand_in {
+            let mut stand_ins = self.tiles_in(store, stage, 0..=u32::MAX)?;
             stand_ins.retain(|tile, _| !findings.seen.get(tile).is_some_and(Result::is_ok));
-            findings.is_quick = !stand_ins.is_empty();
+            match stage {
+                _ if stand_ins.is_empty() => {}
+                Stage::Window(span) => {
+                    findings.seen.retain(|tile, _| Tile::range(span, video.probe.duration).contains(&tile.0));
+                    findings.window = Some(span);
+                }
+                _ => findings.is_quick = true,
+            }
             findings.seen.extend(stand_ins);
         }
-        let info = video.info();
-        Ok(findings.into_record(info.id, info.title, info.link))
+        let (info, awaits_check) = (video.info(), findings.captioned.is_none() && self.reads_captions(&video.probe));
+        let mut record = findings.into_record(info.id, info.title, info.link);
+        if let Some(remote) = video.remote {
+            record.add(remote.published);
+            // A site's captions are here long before the sound that checks them.
+            if awaits_check
+                && let Some(track) = sidecars::kept(store, &video.id, self.caption_files.as_deref())?.tracks.first()
+            {
+                record.add_unchecked(track);
+            }
+        }
+        Ok(record)
     }
 }

@@ -25,6 +25,7 @@ pub struct Lane<'a> {
 impl Lane<'_> {
     /// Asks the decoder, and passes on its questions to the senses until it is done.
     pub fn decode<T: DeserializeOwned>(&mut self, request: &DecoderRequest) -> Result<T> {
+        let _ahead = self.decoder.supplier().map(|supplier| supplier.prepare_for(request)).transpose()?;
         let mut outgoing = wire::encode(request).map_err(|error| crashed(&error))?;
         loop {
             match exchange(self.decoder, &mut self.connections.decoder, &outgoing).and_then(|reply| parse(&reply))? {

@@ -3,14 +3,17 @@
 //! Interfaces hold a [`Client`]. The first process to open a data folder runs the engine, and the others reach it
 //! through a private socket.
 
+mod answering;
 mod api;
 mod catalog;
 mod client;
+mod doctor;
 mod engine;
 mod glances;
 mod job;
 mod lane;
 mod library;
+mod linking;
 mod listening;
 mod looking;
 mod plan;
@@ -22,14 +25,19 @@ mod settings;
 mod sidecars;
 mod stages;
 mod starting;
+mod supplier;
+mod updating;
 mod workers;
 
 pub use api::{
-    Analysis, CacheStatus, Caller, Excerpt, Found, FramesAsked, Hearing, JobId, LISTING_CUT, Listed, Listing, Opened,
-    Part, Pictured, Progress, SearchResult, Started, Status, VideoInfo,
+    Analysis, CacheStatus, Caller, Diagnosis, Excerpt, Found, FramesAsked, Hearing, JobId, LISTING_CUT, Listed,
+    Listing, Opened, Part, Pictured, Progress, SearchResult, Started, Status, VideoInfo,
 };
 pub use client::Client;
+pub use linking::Opening;
 pub use settings::Settings;
+pub use sources::ytdlp::{Channel, Installed, Updated};
+pub use sources::{Attachment, Check, Hit, Hits, Outcome, Platform, Search, Sort};
 pub use wire::Charted;
 
 type Result<T> = std::result::Result<T, evidence::Fault>;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use evidence::captions::{Candidates, CaptionTrack, Captioned, Refusal, Verdict};
 use evidence::signal::Sound;
-use evidence::speech::{Heard, SEAM_REACH};
+use evidence::speech::{Heard, SEAM_REACH, language_code};
 use evidence::{Recognition, Span, Tile, Time};
 use wire::{DecoderRequest, SensesRequest};
 
@@ -25,6 +25,10 @@ impl Work {
     }
 
     pub fn survey(&self, lane: &mut Lane) -> Result<Option<String>> {
+        let stated = self.source.video.remote.as_ref().and_then(|remote| remote.published.metadata.language.as_deref());
+        if let Some(language) = stated.and_then(|tag| language_code(tag).ok()) {
+            return Ok(Some(language));
+        }
         let count = (self.whole().end.as_ms() / LANGUAGE_SAMPLE.as_ms()).max(1) as usize;
         let mut unheard: Vec<Option<Span>> = self.whole().parts(count).map(Some).collect();
         let (mut totals, mut samples) = (BTreeMap::<String, f32>::new(), 0);
@@ -79,7 +83,10 @@ impl Work {
 
     /// Takes the first track that matches the sound. Failing that, it takes one that the sound does not contradict.
     pub fn check_captions(&self, tools: &mut Tools) -> Result<Result<Captioned>> {
-        let embedded = match self.twice(tools, |lane| lane.decode(&DecoderRequest::Captions))? {
+        let is_link = self.source.video.remote.is_some();
+        let inside =
+            |lane: &mut Lane| if is_link { Ok(Candidates::default()) } else { lane.decode(&DecoderRequest::Captions) };
+        let embedded = match self.twice(tools, inside)? {
             Ok(embedded) => embedded,
             Err(fault) => return Ok(Err(fault)),
         };
@@ -93,13 +100,22 @@ impl Work {
         for track in tracks {
             let mut samples = track.samples(duration, |tile| heard.contains_key(&tile));
             samples.retain(|_| self.source.video.probe.sound.present().is_some());
-            for &tile in &samples {
-                match self.hear(tools, tile)? {
-                    Ok(result) => heard.insert(tile, result),
-                    Err(fault) => return Ok(Err(fault)),
-                };
+            // A site's captions were made for this very video, so one sample that matches saves fetching the others.
+            let first = samples.get(samples.len() / 2).filter(|_| is_link).map(std::slice::from_ref);
+            let mut verdict = Ok(Verdict::Unchecked);
+            for samples in first.into_iter().chain([samples.as_slice()]) {
+                for &tile in samples {
+                    match self.hear(tools, tile)? {
+                        Ok(result) => heard.insert(tile, result),
+                        Err(fault) => return Ok(Err(fault)),
+                    };
+                }
+                verdict = track.judge(&Vec::from_iter(samples.iter().map(|tile| (*tile, &heard[tile]))), duration);
+                if matches!(verdict, Ok(Verdict::Matches { .. })) {
+                    break;
+                }
             }
-            match track.judge(&Vec::from_iter(samples.iter().map(|tile| (*tile, &heard[tile]))), duration) {
+            match verdict {
                 Ok(Verdict::Unchecked) => unchecked.push(track),
                 // Beside a track that matches, those in other languages are no news.
                 Ok(verdict) => return Ok(Ok(Captioned { chosen: Some((track, verdict)), refused })),

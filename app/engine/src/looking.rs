@@ -8,23 +8,28 @@ use evidence::findings::Picture;
 use evidence::shots::Look;
 use evidence::{Code, Span, Tile, Time, VideoId, picks, screen};
 use render::sheet::{Layout, Page};
-use wire::{Charted, DecoderRequest, Framing, Grab, Grabbed};
+use wire::{Charted, DecoderRequest, Framing, Grab, Grabbed, Tracks};
 
 use crate::api::Source;
 use crate::catalog::{self, Reach, Video};
-use crate::engine::Engine;
+use crate::engine::{Engine, Resolved};
+use crate::linking::{Opening, Revisit};
 use crate::{Caller, FramesAsked, Opened, Pictured, Result, VideoInfo, sidecars};
 
 /// Where the picture has not been watched, each frame is chosen from this many.
 const CANDIDATES: usize = 3;
 
 impl Engine {
-    pub fn open(&self, source: Source, file: Option<File>) -> Result<Opened> {
-        let (video, open) = self.resolve(source, file)?;
-        open.map(|open| self.glance_at(open)).transpose()?;
-        let tracks = match self.glance_once(&video.id, DecoderRequest::Tracks) {
-            Err(gone) if gone.code == Code::SourceUnavailable => None,
-            tracks => Some(tracks?),
+    pub fn open(&self, source: Source, file: Option<File>, opening: Opening) -> Result<Opened> {
+        let Resolved { video, open, linked_at } = self.resolve(source, file, opening, Revisit::default())?;
+        open.into_iter().for_each(|open| self.glance_at(open));
+        let tracks = match &video.remote {
+            // Only the original sound is fetched, and a stream holds no captions.
+            Some(_) => Some(Tracks::default()),
+            None => match self.glance_once(&video.id, DecoderRequest::Tracks) {
+                Err(gone) if gone.code == Code::SourceUnavailable => None,
+                tracks => Some(tracks?),
+            },
         };
         let files = sidecars::kept(&self.store, &video.id, video.caption_files.as_deref())?;
         let mut caption_files: Vec<String> = files.tracks.into_iter().map(|track| track.name).collect();
@@ -34,6 +39,8 @@ impl Engine {
             video: video.info(),
             tracks,
             caption_files,
+            published: video.remote.map(|remote| remote.published),
+            linked_at,
         })
     }
 
@@ -44,10 +51,11 @@ impl Engine {
 
     /// Without a `track`, the one that the last analysis listened to.
     pub fn chart(&self, video: &VideoId, span: Span, track: Option<usize>, view: View) -> Result<Charted> {
-        let probe = catalog::video(&self.store, video)?.probe;
+        let video = catalog::video(&self.store, video)?;
+        let probe = &video.probe;
         probe.sound.needed("sound track")?;
-        let track = probe.sound_track(track.or(self.options_for_parts(video, None)?.sound_track))?;
-        self.glance_once(video, DecoderRequest::Chart { span, track, view })
+        let track = probe.sound_track(track.or(self.options_for_parts(&video, None)?.sound_track))?;
+        self.glance_once(&video.id, DecoderRequest::Chart { span, track, view })
     }
 
     pub fn frames(&self, asked: FramesAsked) -> Result<Pictured> {
@@ -114,7 +122,7 @@ impl Engine {
 
     /// What the pass over the picture found in a span, if it has been over all of it.
     fn watched(&self, video: &Video, span: Span) -> Result<Option<Picture>> {
-        let job = self.job_for(video, self.options_for_parts(&video.id, None)?, false)?;
+        let job = self.job_for(video, self.options_for_parts(video, None)?, false)?;
         let findings = job.findings(&self.store, &video.probe, span)?;
         let is_whole =
             Tile::covering(span, video.probe.duration).all(|tile| findings.seen.get(&tile).is_some_and(Result::is_ok));

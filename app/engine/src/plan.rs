@@ -43,7 +43,7 @@ impl Job {
             (hears && self.id.options.language.is_none(), Stage::Language, 0..=0),
             (speech && self.reads_captions(probe), Stage::Captions, 0..=0),
             (hears, Stage::Speech, around(SEAM_REACH)),
-            (watches, Stage::watching(part), around(Time::ZERO)),
+            (watches, self.watching(part), around(Time::ZERO)),
             (
                 watches && part.is_none() && Tile::count(probe.duration) >= FEWEST_TILES_FOR_PREVIEW,
                 Stage::Preview,
@@ -85,7 +85,7 @@ impl Job {
         let to_hear = self.tiles_to_hear(store, probe)?;
         for (stage, numbers) in self.stages(probe, part) {
             let mut stored = self.tiles_in::<()>(store, stage, numbers.clone())?;
-            if stage == Stage::Subtitles {
+            if matches!(stage, Stage::Subtitles | Stage::Window(_)) {
                 stored.extend(
                     self.tiles_in(store, Stage::Picture, numbers.clone())?
                         .into_iter()
@@ -97,7 +97,7 @@ impl Job {
                     Stage::Language => vec![Task::Survey],
                     Stage::Captions => vec![Task::Captions],
                     Stage::Speech => vec![Task::Hear(tile)],
-                    Stage::Picture | Stage::Subtitles => vec![Task::Watch(tile)],
+                    Stage::Picture | Stage::Subtitles | Stage::Window(_) => vec![Task::Watch(tile)],
                     Stage::Preview => vec![Task::Preview],
                     Stage::Sheet => (0..SHEET_PARTS).map(Task::Frames).chain([Task::Compose]).collect(),
                 };

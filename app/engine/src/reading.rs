@@ -10,15 +10,14 @@ use evidence::{Record, Tile};
 use lru::LruCache;
 use parking_lot::Mutex;
 
-use crate::catalog;
 use crate::engine::{Engine, IDLE};
 use crate::job::{Job, Stage};
 use crate::{Analysis, Excerpt, JobId, Part, Result};
 
 const KEPT: NonZeroUsize = NonZeroUsize::new(4).expect("not zero");
 
-/// By job, and whether the quick pass over the picture counts.
-pub struct Records(Mutex<LruCache<(JobId, bool), Kept>>);
+/// By job, and the lesser pass over the picture that counts too.
+pub struct Records(Mutex<LruCache<(JobId, Option<Stage>), Kept>>);
 
 struct Kept {
     revision: u64,
@@ -43,7 +42,7 @@ impl Records {
 
 impl Engine {
     pub fn read(&self, id: &JobId) -> Result<Analysis> {
-        let (job, record) = self.record(id, false)?;
+        let (job, record) = self.record(id, None)?;
         // The real sheet may have replaced the preview in between.
         let sheets =
             job.sheets(&self.store)?.and_then(Result::ok).filter(|sheets| sheets.frames.times == record.frames);
@@ -51,9 +50,9 @@ impl Engine {
     }
 
     pub fn read_part(&self, id: &JobId, part: Part) -> Result<Excerpt> {
-        let (job, record) = self.record(id, part.is_quick())?;
+        let (job, record) = self.record(id, Some(part))?;
         let mut seen = Tiles::<Seen>::new();
-        let mut stages = vec![Stage::watching(Some(part)), Stage::Picture];
+        let mut stages = vec![job.watching(Some(part)), Stage::Picture];
         stages.dedup();
         for stage in stages.into_iter().filter(|_| part.subtitles_only) {
             seen.extend(job.tiles_in(&self.store, stage, Tile::range(part.span, record.duration))?);
@@ -63,14 +62,17 @@ impl Engine {
         Ok(Excerpt { record: record.within(part.span), looks, readings })
     }
 
-    fn record(&self, id: &JobId, quick: bool) -> Result<(Job, Arc<Record>)> {
+    fn record(&self, id: &JobId, part: Option<Part>) -> Result<(Job, Arc<Record>)> {
         // First, so that a tile which arrives meanwhile makes this record stale.
         let revision = self.store.revision(&id.video)?;
-        let (job, key) = (self.job(id)?, (id.clone(), quick));
+        let job = self.job(id)?;
+        let stage = job.watching(part);
+        let stands_in = stage != Stage::Picture && !job.tiles_in::<()>(&self.store, stage, 0..=u32::MAX)?.is_empty();
+        let key = (id.clone(), stands_in.then_some(stage));
         let kept = self.records.0.lock().pop(&key).filter(|kept| kept.revision == revision);
         let record = match kept {
             Some(kept) => kept.record,
-            None => Arc::new(job.record(&self.store, &catalog::video(&self.store, &id.video)?, quick)?),
+            None => Arc::new(job.record(&self.store, key.1)?),
         };
         self.records.0.lock().put(key, Kept { revision, record: record.clone(), used: Instant::now() });
         Ok((job, record))

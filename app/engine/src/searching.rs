@@ -78,12 +78,12 @@ impl Engine {
 
     /// All that any job has found in a video, and what none has read.
     fn passages(&self, id: &VideoId) -> Result<(Vec<Passage>, Option<String>)> {
-        let (video, mut jobs) = (catalog::video(&self.store, id)?, jobs_of(&self.store, id)?);
+        let mut jobs = jobs_of(&self.store, id)?;
         jobs.reverse();
         jobs.sort_by_key(|job| job.outcome == Outcome::OnlyParts);
         let mut records: Vec<Record> = Vec::new();
         for job in &jobs {
-            records.push(job.record(&self.store, &video, false)?);
+            records.push(job.record(&self.store, None)?);
             if records.last().is_some_and(|record| record.coverage.shortfall().is_none()) {
                 return Ok((search::passages(&records), None));
             }
@@ -91,7 +91,7 @@ impl Engine {
         let shortfall = records.first().map_or(Some(NOT_ANALYSED.to_owned()), |record| record.coverage.shortfall());
         for job in &jobs {
             if !job.tiles_in::<()>(&self.store, Stage::Subtitles, 0..=u32::MAX)?.is_empty() {
-                records.push(job.record(&self.store, &video, true)?);
+                records.push(job.record(&self.store, Some(Stage::Subtitles))?);
             }
         }
         Ok((search::passages(&records), shortfall))

@@ -7,8 +7,12 @@ use std::path::{Path, PathBuf};
 use evidence::speech::SpeechEngine;
 use evidence::{Code, Fault};
 use serde::Deserialize;
+use sources::SiteSettings;
+use sources::net::{ProxyDnsRange, SiteName, Upstream};
+use sources::ytdlp::RELEASE_KEY;
 
 use crate::Result;
+use crate::workers::EXECUTABLE;
 
 const PREFIX: &str = "VIDEO_EVIDENCE_";
 /// Each thread holds its own decoder and text models, so more than this costs much memory for little gain.
@@ -30,6 +34,12 @@ struct Written {
     threads: Option<NonZeroU8>,
     speech_engine: Option<EngineChoice>,
     library_folders: Vec<PathBuf>,
+    site_proxy: Option<Upstream>,
+    extra_ca: Option<PathBuf>,
+    trusted_dns_proxy_cidr: Option<ProxyDnsRange>,
+    extra_sites: Vec<SiteName>,
+    cookies_file: Option<PathBuf>,
+    update_yt_dlp: Option<bool>,
 }
 
 #[derive(Clone, Debug)]
@@ -41,6 +51,8 @@ pub struct Settings {
     pub threads: usize,
     pub speech_engine: Option<SpeechEngine>,
     pub(crate) library_folders: Vec<PathBuf>,
+    pub(crate) sites: SiteSettings,
+    pub(crate) update_yt_dlp: bool,
 }
 
 impl Settings {
@@ -59,8 +71,9 @@ impl Settings {
             let Some(key) = name.strip_prefix(PREFIX).filter(|&key| key != "DATA").map(str::to_lowercase) else {
                 continue;
             };
-            let literal = text.parse::<toml::Value>().ok().filter(|value| check(&key, value).is_ok());
-            let value = literal.unwrap_or_else(|| text.as_ref().into());
+            let list = toml::Value::from(Vec::from_iter(text.split(',').map(str::trim)));
+            let mut readings = text.parse::<toml::Value>().into_iter().chain([text.as_ref().into(), list]);
+            let value = readings.find(|value| check(&key, value).is_ok()).unwrap_or_else(|| text.as_ref().into());
             check(&key, &value).map_err(|error| invalid(&name, error))?;
             table.insert(key, value);
         }
@@ -76,6 +89,16 @@ impl Settings {
                 Some(EngineChoice::WhisperBase) => Some(SpeechEngine::WhisperBase),
             },
             library_folders: written.library_folders,
+            sites: SiteSettings {
+                proxy: written.site_proxy,
+                extra_ca: written.extra_ca.map(absolute).transpose()?,
+                proxy_dns_range: written.trusted_dns_proxy_cidr,
+                extra_sites: written.extra_sites,
+                cookies_file: written.cookies_file.map(absolute).transpose()?,
+                script_runtime: std::env::current_exe().unwrap_or_default().with_file_name(EXECUTABLE),
+                release_key: RELEASE_KEY.to_owned(),
+            },
+            update_yt_dlp: written.update_yt_dlp.unwrap_or(true),
             data,
         })
     }

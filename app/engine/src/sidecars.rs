@@ -105,6 +105,13 @@ pub fn keep(store: &Store, video: &VideoId, sidecars: &[Sidecar]) -> Result<Stri
     Ok(key)
 }
 
+/// The same for those that came from a site.
+pub fn keep_fetched(store: &Store, video: &VideoId, captions: &Candidates) -> Result<String> {
+    let key = format!("site-captions/{VERSION}/{}", &blake3::hash(format!("{captions:?}").as_bytes()).to_hex()[..16]);
+    store.put_tile(video, &key, Tile(0), captions)?;
+    Ok(key)
+}
+
 pub fn kept(store: &Store, video: &VideoId, key: Option<&str>) -> Result<Candidates> {
     Ok(store.tile(video, key.unwrap_or_default(), Tile(0))?.unwrap_or_default())
 }

@@ -6,21 +6,23 @@ use std::sync::OnceLock;
 use evidence::findings::Frames;
 use evidence::picks::{frame_count, pick};
 use evidence::screen::{Pass, Seen};
+use evidence::shots::FLASH;
 use evidence::signal::Still;
 use evidence::{Code, Fault, Size, Span, Tile, Time};
 use models::Models;
 use parking_lot::Mutex;
 use render::sheet::{Layout, Page};
 use serde::Serialize;
+use sources::fetch::Ahead;
 use store::Store;
-use wire::{DecoderRequest, Framing, Grab, Grabbed};
+use wire::{DecoderRequest, Framing, Grab, Grabbed, StreamKind};
 
 use crate::catalog::OpenVideo;
 use crate::job::{Job, Sheets, Stage};
 use crate::lane::{Connections, Lane};
 use crate::plan::SHEET_PARTS;
 use crate::schedule::Task;
-use crate::workers::{Worker, crashed};
+use crate::workers::Worker;
 use crate::{Part, Result};
 
 /// A job or a part of one that is under way, shared by the lanes that work on it.
@@ -33,6 +35,8 @@ pub struct Work {
     to_hear: OnceLock<Result<BTreeSet<Tile>>>,
     picks: Mutex<Option<Grab>>,
     grabbed: Mutex<BTreeMap<usize, Result<Grabbed>>>,
+    /// For a link, by [`StreamKind`]: what is fetched ahead of the lanes.
+    ahead: [OnceLock<Option<Ahead>>; 2],
     /// What is being fetched, while something is.
     pub fetching: Mutex<Option<String>>,
     /// What ended it early.
@@ -48,15 +52,15 @@ pub struct Tools<'a> {
 }
 
 impl Work {
-    pub fn new(job: Job, part: Option<Part>, source: OpenVideo) -> Result<Self> {
-        let decoder = Worker::decoder(&source.file).map_err(|error| crashed(&error))?;
-        let (seams, to_hear, picks, grabbed, fetching, fault) = Default::default();
-        Ok(Self { job, part, source, decoder, seams, to_hear, picks, grabbed, fetching, fault })
+    pub fn new(job: Job, part: Option<Part>, source: OpenVideo) -> Self {
+        let decoder = Worker::decoder(source.input.clone());
+        let (seams, to_hear, picks, grabbed, ahead, fetching, fault) = Default::default();
+        Self { job, part, source, decoder, seams, to_hear, picks, grabbed, ahead, fetching, fault }
     }
 
     /// An error here ends the job. A failure of the task alone is stored as its result.
     pub fn run(&self, task: Task, tools: &mut Tools) -> Result<()> {
-        let (store, watching) = (tools.store, Stage::watching(self.part));
+        let (store, watching) = (tools.store, self.job.watching(self.part));
         let is_done = |stage: Stage, tile: Tile| {
             self.job.tile::<()>(store, stage, tile).map(|stored| matches!(stored, Some(Ok(()))))
         };
@@ -75,8 +79,18 @@ impl Work {
             Task::FetchModels => self.fetch_models(tools.models),
             Task::Survey => self.keep(store, Stage::Language, Tile(0), &self.twice(tools, |lane| self.survey(lane))?),
             Task::Captions => self.keep(store, Stage::Captions, Tile(0), &self.check_captions(tools)?),
-            Task::Hear(tile) => self.hear(tools, tile).map(drop),
-            Task::Watch(tile) => self.keep(store, watching, tile, &self.twice(tools, |lane| self.watch(lane, tile))?),
+            Task::Hear(tile) => {
+                let tiles = to_hear()?.iter().map(|tile| tile.span(self.whole().end));
+                self.read_ahead(StreamKind::Sound, tiles.filter(|span| span.start >= tile.start()));
+                self.hear(tools, tile).map(drop)
+            }
+            Task::Watch(tile) => {
+                self.read_ahead(StreamKind::Picture, [Span::new(tile.start(), self.whole().end)].into_iter());
+                let whole = tile.span(self.whole().end);
+                let span = if let Stage::Window(window) = watching { whole.within(window) } else { whole };
+                let stage = if span == whole && watching != Stage::Subtitles { Stage::Picture } else { watching };
+                self.keep(store, stage, tile, &self.twice(tools, |lane| self.watch(lane, span, stage))?)
+            }
             Task::Preview => {
                 let grabbed = self.twice(tools, |lane| self.grab(lane, self.even_frames(), false))?;
                 self.keep(store, Stage::Preview, Tile(0), &grabbed.and_then(|grabbed| self.compose(vec![grabbed])))
@@ -99,14 +113,19 @@ impl Work {
     pub fn twice<T>(&self, tools: &mut Tools, work: impl Fn(&mut Lane) -> Result<T>) -> Result<Result<T>> {
         let mut result =
             work(&mut Lane { decoder: &self.decoder, senses: tools.senses, connections: tools.connections });
-        if result.is_err() {
+        if result.as_ref().is_err_and(|fault| !fault.code.is_from_site()) {
             *tools.connections = Connections::default();
-            let decoder = Worker::decoder(&self.source.file).map_err(|error| crashed(&error))?;
+            let decoder = Worker::decoder(self.source.input.clone());
             result =
                 work(&mut Lane { decoder: &decoder, senses: tools.senses, connections: &mut Connections::default() });
         }
         match result {
-            Err(fault) if matches!(fault.code, Code::ModelUnavailable | Code::SourceUnavailable) => Err(fault),
+            Err(fault)
+                if matches!(fault.code, Code::ModelUnavailable | Code::SourceUnavailable | Code::StorageError) =>
+            {
+                Err(fault)
+            }
+            Err(fault) if fault.code.is_from_site() => Err(fault),
             result => Ok(result),
         }
     }
@@ -139,12 +158,22 @@ impl Work {
         fetched
     }
 
-    fn watch(&self, lane: &mut Lane, tile: Tile) -> Result<Seen> {
-        let interval =
-            self.job.id.options.depth.look_interval().filter(|_| Stage::watching(self.part) == Stage::Picture);
+    /// A whole analysis keeps the line busy from its first tile on. A part fetches each tile as it comes to it.
+    fn read_ahead(&self, kind: StreamKind, spans: impl Iterator<Item = Span>) {
+        if let Some(supplier) = self.decoder.supplier().filter(|_| self.part.is_none()) {
+            // The task itself meets any failure.
+            self.ahead[kind as usize]
+                .get_or_init(|| supplier.read_ahead(kind, &Span::joined(spans, Time::ZERO)).ok()?);
+        }
+    }
+
+    fn watch(&self, lane: &mut Lane, span: Span, stage: Stage) -> Result<Seen> {
+        let interval = self.job.id.options.depth.look_interval().filter(|_| stage != Stage::Subtitles);
         let pass = interval.map_or(Pass::Subtitles, Pass::Everything);
-        let (span, size, models) = (tile.span(self.whole().end), self.frame_size(), self.job.text_models);
-        lane.decode(&DecoderRequest::Watch { span, pass, size, models })
+        // What comes before a window could cost a segment, and would only tell a flash at its start from a cut.
+        let lead =
+            if matches!(stage, Stage::Window(window) if window.start == span.start) { Time::ZERO } else { FLASH };
+        lane.decode(&DecoderRequest::Watch { span, lead, pass, size: self.frame_size(), models: self.job.text_models })
     }
 
     fn frame_count(&self) -> usize {

@@ -12,8 +12,9 @@ use wire::TextModels;
 
 use crate::api::Source;
 use crate::catalog::{self, OpenVideo, Video};
-use crate::engine::Engine;
+use crate::engine::{Engine, Resolved};
 use crate::job::{Job, Outcome, jobs_of};
+use crate::linking::{Opening, Revisit};
 use crate::schedule::Schedule;
 use crate::stages::Work;
 use crate::{CacheStatus, Caller, Hearing, JobId, Part, Progress, Result, Started, Status};
@@ -21,8 +22,11 @@ use crate::{CacheStatus, Caller, Hearing, JobId, Part, Progress, Result, Started
 impl Engine {
     pub fn start_job(&self, source: Source, file: Option<File>, options: Options, refresh: bool) -> Result<Started> {
         let caller = source.caller();
-        let (video, open) = self.resolve(source, file)?;
-        let options = Options { sound_track: video.probe.sound_track(options.sound_track)?, ..options };
+        let opening = Opening { quality: Some(options.depth.quality()), with_cookies: false };
+        let revisit = Revisit { afresh: refresh, to_complete: true, for_comments: options.depth == Depth::Deep };
+        let Resolved { video, open, linked_at } = self.resolve(source, file, opening, revisit)?;
+        let sound_track = video.probe.sound_track(options.sound_track)?;
+        let options = Options { sound_track, picture_side: video.picture_side(), ..options };
         let mut job = self.job_for(&video, options, refresh)?;
         let id = job.id.clone();
         if caller == Caller::Owner {
@@ -30,16 +34,14 @@ impl Engine {
         }
         // Nothing is forgotten or promised before it is certain that the work can be done.
         let open = match open {
-            None if refresh || !job.is_whole(&self.store, &video.probe)? => {
-                Some(catalog::reopen(&self.store, video.clone())?)
-            }
+            None if refresh || !job.is_whole(&self.store, &video.probe)? => Some(self.reopen(video.clone())?),
             open => open,
         };
         let mut queue = self.queue.lock();
         if queue.find(&id, None).is_some() {
             // Saved with the caption files as they are now, so that waiting for it takes in any that have changed.
             Job { outcome: Outcome::Unfinished, ..job }.save(&self.store, true)?;
-            return Ok(Started { job: id, cache_status: CacheStatus::InProgress });
+            return Ok(Started { job: id, cache_status: CacheStatus::InProgress, linked_at });
         }
         if refresh && queue.works().any(|work| work.job.id.video == id.video) {
             return Err(Code::ResourceLimit
@@ -57,7 +59,7 @@ impl Engine {
             (_, true) => CacheStatus::Hit,
             _ => CacheStatus::Miss,
         };
-        Ok(Started { job: id, cache_status })
+        Ok(Started { job: id, cache_status, linked_at })
     }
 
     /// Finds the job whose tiles a part shares, and forgets those of the part that failed. Waiting does the work.
@@ -69,7 +71,7 @@ impl Engine {
         speech_engine: Option<SpeechEngine>,
     ) -> Result<JobId> {
         let video = catalog::video(&self.store, video)?;
-        let usual = self.options_for_parts(&video.id, speech_engine)?;
+        let usual = self.options_for_parts(&video, speech_engine)?;
         let options = Options {
             language: hearing.language.as_deref().map(language_code).transpose()?.or(usual.language),
             sound_track: video.probe.sound_track(hearing.sound_track.or(usual.sound_track))?,
@@ -84,15 +86,16 @@ impl Engine {
         job.save(&self.store, false).map(|()| job.id)
     }
 
-    /// Those of the last analysis, but at a depth that watches the picture.
-    pub fn options_for_parts(&self, video: &VideoId, speech_engine: Option<SpeechEngine>) -> Result<Options> {
+    /// Those of the last analysis, but at a depth that watches the picture, and with a link as it was last opened.
+    pub fn options_for_parts(&self, video: &Video, speech_engine: Option<SpeechEngine>) -> Result<Options> {
         let standard = Options { speech_engine, ..Options::new(Depth::Standard, None, None)? };
-        Ok(match self.last_analysis(video, None)?.map(|job| job.options) {
+        let options = match self.last_analysis(&video.id, None)?.map(|job| job.options) {
             Some(quick) if quick.depth.look_interval().is_none() => {
                 Options { depth: standard.depth, frames: standard.frames, ..quick }
             }
             last => last.unwrap_or(standard),
-        })
+        };
+        Ok(Options { picture_side: video.picture_side(), ..options })
     }
 
     /// The job with these options, set to read the video's present caption files. It is not saved.
@@ -175,7 +178,7 @@ impl Engine {
     }
 
     fn resume(&self, job: Job, part: Option<Part>) -> Result<Option<Arc<Work>>> {
-        let video = catalog::video(&self.store, &job.id.video)?;
+        let video = job.video(&self.store)?;
         let outcome = part.is_none().then(|| job.outcome.clone());
         match outcome {
             Some(Outcome::Failed(_)) => Ok(None),
@@ -198,8 +201,7 @@ impl Engine {
         let probe = video.probe.clone();
         let mut tasks = job.tasks(&self.store, &probe, part)?;
         // Opening may mean reading the whole file, so it comes before the lock, and the count is taken again after.
-        let source =
-            (!tasks.1.is_empty()).then(|| open.map_or_else(|| catalog::reopen(&self.store, video), Ok)).transpose()?;
+        let source = (!tasks.1.is_empty()).then(|| open.map_or_else(|| self.reopen(video), Ok)).transpose()?;
         let mut queue = self.queue.lock();
         if let Some(active) = queue.find(&job.id, part) {
             return Ok(Some(active.work.clone()));
@@ -209,7 +211,7 @@ impl Engine {
         }
         match (source, tasks) {
             (Some(source), (total, waiting)) if !waiting.is_empty() => {
-                let work = Arc::new(Work::new(job, part, source)?);
+                let work = Arc::new(Work::new(job, part, source));
                 queue.push(work.clone(), Schedule { waiting, running: Vec::new() }, total)?;
                 self.changed.notify_all();
                 Ok(Some(work))

@@ -6,22 +6,31 @@ use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
 use std::time::Duration;
 
 use evidence::{Code, Fault, Probe};
 use parking_lot::Mutex;
 use wire::{Channel, DecoderMessage, DecoderRequest};
 
+use crate::supplier::Supplier;
 use crate::{Result, Settings};
 
-const EXECUTABLE: &str = "video-evidence-worker";
+pub const EXECUTABLE: &str = "video-evidence-worker";
 /// Far longer than a tile of 8K takes on a small board. A worker that is silent for longer has hung.
 const LONGEST_SILENCE: Duration = Duration::from_secs(15 * 60);
+
+/// What a decoder decodes.
+#[derive(Clone)]
+pub enum Input {
+    File(Arc<File>),
+    Link(Supplier),
+}
 
 /// A worker that is started when first needed, and ended when this is dropped.
 pub struct Worker {
     arguments: Vec<OsString>,
-    video: Option<File>,
+    input: Option<Input>,
     process: Mutex<Option<Process>>,
 }
 
@@ -45,13 +54,18 @@ impl Drop for Process {
 }
 
 impl Worker {
-    pub fn decoder(video: &File) -> io::Result<Self> {
-        Ok(Self { arguments: vec!["decoder".into()], video: Some(video.try_clone()?), process: Mutex::new(None) })
+    pub fn decoder(input: Input) -> Self {
+        let arguments = ["decoder"].into_iter().chain(matches!(input, Input::Link(_)).then_some("link"));
+        Self { arguments: arguments.map(Into::into).collect(), input: Some(input), process: Mutex::new(None) }
+    }
+
+    pub fn supplier(&self) -> Option<&Supplier> {
+        if let Some(Input::Link(supplier)) = &self.input { Some(supplier) } else { None }
     }
 
     pub fn senses(settings: &Settings) -> Self {
         let arguments = vec!["senses".into(), settings.models.clone().into(), settings.threads.to_string().into()];
-        Self { arguments, video: None, process: Mutex::new(None) }
+        Self { arguments, input: None, process: Mutex::new(None) }
     }
 
     pub fn connect(&self) -> io::Result<Connection> {
@@ -61,9 +75,14 @@ impl Worker {
             Some(process) => process,
             None => slot.insert(self.start()?),
         };
-        let (channel, theirs) = Channel::pair()?;
+        let (mut channel, theirs) = Channel::pair()?;
         channel.give_up_after(LONGEST_SILENCE)?;
         process.control.send_bytes(&[], Some(theirs.as_fd()))?;
+        if let Some(supplier) = self.supplier().cloned() {
+            let (supply, theirs) = Channel::pair()?;
+            channel.send_bytes(&[], Some(theirs.as_fd()))?;
+            std::thread::spawn(move || supplier.serve(supply));
+        }
         Ok(Connection { channel, process: process.child.id() })
     }
 
@@ -94,7 +113,11 @@ impl Worker {
             .process_group(0)
             .spawn()
             .map_err(|error| io::Error::other(format!("{EXECUTABLE} could not be started: {error}")))?;
-        let sent = self.video.as_ref().map_or(Ok(()), |video| control.send_bytes(&[], Some(video.as_fd())));
+        let sent = if let Some(Input::File(video)) = &self.input {
+            control.send_bytes(&[], Some(video.as_fd()))
+        } else {
+            Ok(())
+        };
         let process = Process { child, control };
         sent.map(|()| process)
     }
@@ -110,9 +133,9 @@ pub fn crashed(error: &io::Error) -> Fault {
     })
 }
 
-pub fn probe(file: &File) -> Result<Probe> {
+pub fn probe(input: &Input) -> Result<Probe> {
     let attempt = || {
-        let worker = Worker::decoder(file)?;
+        let worker = Worker::decoder(input.clone());
         let mut channel = worker.connect()?.channel;
         channel.send(&DecoderRequest::Probe)?;
         match channel.receive()? {

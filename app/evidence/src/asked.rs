@@ -23,6 +23,18 @@ crate::named! {
     }
 }
 
+impl Quality {
+    /// The most that the short side of a link's picture may have.
+    pub fn picture_side(self) -> u32 {
+        match self {
+            Self::Low => 480,
+            Self::Medium => 720,
+            Self::High => 1080,
+            Self::Max => crate::Probe::LARGEST.height,
+        }
+    }
+}
+
 /// The part of a video from `start`, for `seconds` or else for `usual`, but no more than `longest`.
 pub fn span(
     start: f64,

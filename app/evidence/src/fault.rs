@@ -28,6 +28,25 @@ pub enum Code {
     InternalError,
     // Stored tiles name a code by its place here, so new ones go last.
     NoTrack,
+    InvalidUrl,
+    UnsafeUrl,
+    UnsupportedUrl,
+    Private,
+    AgeRestricted,
+    MembersOnly,
+    Paid,
+    GeoBlocked,
+    BotCheck,
+    RateLimited,
+    Live,
+    LoginRequired,
+    Removed,
+    Unavailable,
+    UnsupportedVideo,
+    NoFormats,
+    Network,
+    ExtractorBroken,
+    UpdateRejected,
 }
 
 impl fmt::Display for Code {
@@ -50,6 +69,16 @@ impl Fault {
 }
 
 impl Code {
+    /// The bytes could not be had from a site, which says nothing about what they hold.
+    pub fn is_from_site(self) -> bool {
+        (Self::InvalidUrl as u8..=Self::ExtractorBroken as u8).contains(&(self as u8))
+    }
+
+    /// The site will not talk to this address for now, which says nothing about any video.
+    pub fn is_block(self) -> bool {
+        matches!(self, Self::BotCheck | Self::RateLimited)
+    }
+
     pub fn because(self, message: impl Into<String>) -> Fault {
         Fault { code: self, message: message.into() }
     }

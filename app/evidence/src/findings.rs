@@ -34,6 +34,8 @@ pub struct Findings<'a> {
     pub text_reader: &'a str,
     /// Some of `seen` is from [`Pass::Subtitles`].
     pub is_quick: bool,
+    /// The picture was watched in this span alone, and not to the edges of its tiles.
+    pub window: Option<Span>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -82,6 +84,10 @@ impl Findings<'_> {
             warnings: self.warnings(),
             frames: self.frames.and_then(Result::ok).unwrap_or_default().times,
             coverage,
+            metadata: None,
+            chapters: Vec::new(),
+            audience: None,
+            linked_at: None,
         }
     }
 
@@ -140,6 +146,7 @@ impl Findings<'_> {
         let mut lines = screen::fold(done(&self.seen).flat_map(|seen| &seen.sightings));
         let examined =
             self.seen.keys().map(|tile| tile.span(self.probe.duration)).reduce(Span::union).unwrap_or_default();
+        let examined = self.window.unwrap_or(examined);
         let spoken: Vec<Span> = speech.iter().map(SpeechLine::span).collect();
         let spans = |transitions: Vec<Transition>| transitions.iter().map(|t| t.span).collect::<Vec<_>>();
         // Slide changes tell slides from subtitles, and then subtitles are no evidence of a slide change.
@@ -157,7 +164,9 @@ impl Findings<'_> {
             Some(interval) => {
                 let (interval, only) =
                     if self.is_quick { (Pass::Subtitles.interval(), " for still text") } else { (interval, "") };
-                let method = format!("{found}{} looks a second{only}, {}", 1000 / interval.as_ms(), self.text_reader);
+                let edges = if self.window.is_some() { "; text at the window's edges may last longer" } else { "" };
+                let method =
+                    format!("{found}{} looks a second{only}, {}{edges}", 1000 / interval.as_ms(), self.text_reader);
                 let track = |method: &str| self.track(picture, "picture", &self.seen, method);
                 (track(&method), track("cuts, fades and dissolves"))
             }

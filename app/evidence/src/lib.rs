@@ -2,6 +2,7 @@
 
 pub mod acoustics;
 pub mod asked;
+pub mod audience;
 pub mod captions;
 pub mod chinese;
 pub mod coverage;
@@ -13,6 +14,7 @@ pub mod geometry;
 pub mod matching;
 mod named;
 pub mod picks;
+pub mod published;
 pub mod record;
 pub mod screen;
 pub mod search;

@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::audience::Audience;
+use crate::captions::CaptionTrack;
 use crate::coverage::Coverage;
+use crate::published::{Chapter, Metadata, Published};
 use crate::screen::{Kind, ScreenLine};
 use crate::shots::{Entry, Shot};
 use crate::speech::SpeechLine;
@@ -29,6 +32,12 @@ pub struct Record {
     pub frames: Vec<Time>,
     pub coverage: Coverage,
     pub warnings: Vec<Warning>,
+    /// The rest is for links.
+    pub metadata: Option<Metadata>,
+    pub chapters: Vec<Chapter>,
+    pub audience: Option<Audience>,
+    /// The moment that the link, as it was given this time, points to.
+    pub linked_at: Option<Time>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -108,6 +117,21 @@ impl Record {
         link_to(&self.link, at)
     }
 
+    pub fn add(&mut self, Published { metadata, chapters, audience, warnings }: Published) {
+        (self.metadata, self.chapters, self.audience) = (Some(metadata), chapters, audience);
+        self.warnings.extend(warnings);
+    }
+
+    /// For a caption track whose check against the sound is still to come.
+    pub fn add_unchecked(&mut self, track: &CaptionTrack) {
+        self.captions = track.lines(self.duration, None);
+        let message = format!(
+            "{:?} is given as captions and not as speech until it has been checked against the sound.",
+            track.name
+        );
+        self.warnings.push(Warning::new("captions_unchecked", message));
+    }
+
     /// Track by track.
     pub fn lines(&self) -> impl Iterator<Item = Line> {
         let said = self.speech.iter().map(|line| Line::spoken(line, Medium::Speech));
@@ -145,6 +169,9 @@ impl Record {
             link: self.link.clone(),
             language: self.language.clone(),
             warnings: self.warnings.clone(),
+            metadata: self.metadata.clone(),
+            chapters: self.chapters.iter().filter(|chapter| chapter.span().meets(span)).cloned().collect(),
+            audience: self.audience.as_ref().and_then(|audience| audience.within(span)),
             ..*self
         }
     }
@@ -152,6 +179,7 @@ impl Record {
     pub fn leave_out_speech(&mut self) {
         (self.speech, self.captions) = (Vec::new(), Vec::new());
         self.screen_text.iter_mut().for_each(|line| (line.spoken, line.heard_instead) = (false, Vec::new()));
+        self.warnings.retain(|warning| warning.code != "captions_unchecked");
         self.coverage.leave_out_speech();
     }
 

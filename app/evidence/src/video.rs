@@ -5,11 +5,12 @@ use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 
+use crate::asked::Quality;
 use crate::record::Warning;
 use crate::speech::SpeechEngine;
 use crate::{Code, Fault, Size, Span, Time};
 
-/// Names a video by its content, never by its title or path.
+/// Names a file by its content and a link by its site, id and part; never by its title or path.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct VideoId(pub String);
 
@@ -156,6 +157,11 @@ impl Depth {
         }
     }
 
+    /// Of a link's picture.
+    pub fn quality(self) -> Quality {
+        if self == Self::Deep { Quality::High } else { Quality::Medium }
+    }
+
     /// The time between looks at the picture, or `None` where only the sheet's frames are read.
     /// Text must stand in two looks running, so 0.2 s is what catches every overlay of 0.4 s.
     pub fn look_interval(self) -> Option<Time> {
@@ -181,6 +187,9 @@ pub struct Options {
     pub sound_track: Option<usize>,
     #[serde(default)]
     pub recognition: Recognition,
+    /// For a link: the short side of the picture that is fetched.
+    #[serde(default)]
+    pub picture_side: Option<u32>,
 }
 
 impl Options {
@@ -198,6 +207,7 @@ impl Options {
             speech_engine: None,
             sound_track: None,
             recognition: Recognition::Auto,
+            picture_side: None,
         })
     }
 }

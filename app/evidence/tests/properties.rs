@@ -53,6 +53,7 @@ fn record(heard: Tiles<Heard>, seen: Tiles<Seen>) -> Record {
         frames: None,
         text_reader: "a reader",
         is_quick: false,
+        window: None,
     };
     findings.into_record(VideoId("id".into()), "title".into(), "file:///video#t=".into())
 }

@@ -55,7 +55,7 @@ pub fn invalid(message: impl Into<String>) -> Fault {
 /// Flat, with one type for each property: some hosts accept nothing else.
 pub fn schema<T: JsonSchema>() -> Arc<JsonObject> {
     let schema = SchemaSettings::draft2020_12()
-        .with(|settings| settings.meta_schema = None)
+        .with(|settings| (settings.meta_schema, settings.inline_subschemas) = (None, true))
         .into_generator()
         .into_root_schema_for::<T>();
     let mut schema = schema.as_object().cloned().unwrap_or_default();

@@ -2,6 +2,7 @@
 
 use base64::Engine;
 use engine::{Progress, Status};
+use evidence::published::Metadata;
 use evidence::record::Warning;
 use evidence::{Code, Fault, Time, VideoId};
 use rmcp::model::{CallToolResult, ContentBlock};
@@ -71,6 +72,12 @@ impl Reply {
         self.set(json!({
             "warnings": Vec::from_iter(warnings.iter().map(|warning| format!("{}: {}", warning.code, warning.message))),
         }));
+    }
+
+    /// For a link: what its site says of it, and the moment that it points to.
+    pub fn credit(&mut self, metadata: Option<&Metadata>, linked_at: Option<Time>) {
+        metadata.into_iter().for_each(|metadata| self.head["metadata"] = json!(metadata));
+        linked_at.into_iter().for_each(|at| self.head["linked_at"] = json!(at));
     }
 
     /// What was done otherwise than asked.

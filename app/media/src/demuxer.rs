@@ -1,87 +1,21 @@
 //! Opens a file, chooses its streams, and hands out packets on one clock with seeks that never land late.
 
-use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
-use std::os::unix::fs::FileExt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use evidence::Time;
-use ffmpeg_next::format::context::{Input, StreamIo};
+use ffmpeg_next::format::context::Input;
 use ffmpeg_next::format::stream::Disposition;
 use ffmpeg_next::media::Type;
 use ffmpeg_next::{Dictionary, Error, Packet, Stream, codec, decoder};
 
+use crate::source::{FORMATS, Source};
 use crate::splices::Splices;
 use crate::{MediaError, Result, ffi};
 
-/// Formats that hold their own media. Playlists and the like, which name other files, are not among them.
-const FORMATS: &str = "mov,matroska,mpegts,mpeg,avi,flv,live_flv,asf,ogg,mxf,dv,rm,nut,wtv,ivf,gif,yuv4mpegpipe,\
-    mp3,aac,wav,w64,flac,aiff,caf,ac3,eac3,dts,amr,wv,ape,au";
 /// A demuxer that fails this often in a row has reached the end of what it can read.
 const MOST_BAD_READS: usize = 1000;
 /// Streams are interleaved loosely, so in a truncated file one ends a little before the other.
 pub(crate) const END_SLACK: Time = Time::secs(1);
-
-/// A file that any number of demuxers read at once.
-pub struct Source {
-    file: File,
-    splices: OnceLock<Splices>,
-}
-
-impl Source {
-    pub fn new(file: File) -> Arc<Self> {
-        // Without this, errors have no words.
-        ffmpeg_next::error::register_all();
-        ffmpeg_next::log::set_level(ffmpeg_next::log::Level::Quiet);
-        Arc::new(Self { file, splices: OnceLock::new() })
-    }
-
-    fn open(self: &Arc<Self>) -> Result<Input> {
-        let mut options = Dictionary::new();
-        options.set("format_whitelist", FORMATS);
-        options.set("protocol_whitelist", "none");
-        let reader = StreamIo::from_read_seek(Reader { source: self.clone(), position: 0 })?;
-        ffmpeg_next::format::input_from_stream(reader, None, Some(options)).map_err(|_| self.why_unplayable())
-    }
-
-    pub(crate) fn why_unplayable(&self) -> MediaError {
-        let mut head = vec![0; 1 << 16];
-        let format = match self.file.read_at(&mut head, 0) {
-            Ok(0) => return MediaError::Empty,
-            Ok(length) => ffi::announced_format(&head[..length]).unwrap_or_default(),
-            Err(error) => return MediaError::Read(error.to_string()),
-        };
-        match format.split(',').next().filter(|name| FORMATS.split(',').any(|allowed| allowed == *name)) {
-            Some("mov") => MediaError::Incomplete("MP4".into()),
-            Some(name) => MediaError::Incomplete(name.to_uppercase()),
-            None => MediaError::NotMedia,
-        }
-    }
-}
-
-/// Keeps its own position, since the file's is shared with other demuxers and other processes.
-struct Reader {
-    source: Arc<Source>,
-    position: u64,
-}
-
-impl Read for Reader {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.source.file.read_at(buffer, self.position).inspect(|&count| self.position += count as u64)
-    }
-}
-
-impl Seek for Reader {
-    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        let position = match to {
-            SeekFrom::Start(position) => Some(position),
-            SeekFrom::Current(offset) => self.position.checked_add_signed(offset),
-            SeekFrom::End(offset) => self.source.file.metadata()?.len().checked_add_signed(offset),
-        };
-        self.position = position.filter(|&at| i64::try_from(at).is_ok()).ok_or(io::ErrorKind::InvalidInput)?;
-        Ok(self.position)
-    }
-}
 
 /// One stream, and how its timestamps map to playback time.
 #[derive(Clone, Copy, Debug)]
@@ -133,7 +67,9 @@ impl Demuxer {
         let (picture, sound) = (choose(&input, Type::Video), choose(&input, Type::Audio));
         let start =
             |stream: &Stream| known(stream.start_time()).map(|start| start as f64 * f64::from(stream.time_base()));
-        let origin = picture.iter().chain(&sound).filter_map(start).reduce(f64::min).unwrap_or(0.0);
+        let origin = picture.iter().chain(&sound).filter_map(start).reduce(f64::min);
+        // A segmented stream shares its clock with the other stream of its video, whichever starts first.
+        let origin = origin.filter(|_| source.key_frames.is_empty()).unwrap_or(0.0);
         let track =
             |stream: Stream| Track { index: stream.index(), seconds_per_tick: stream.time_base().into(), origin };
         let (picture, sound) = (picture.map(track), sound.map(track));
@@ -172,7 +108,7 @@ impl Demuxer {
     /// short like this while the other plays on.
     pub(crate) fn lost_end(&mut self, track: Track) -> Option<Time> {
         let last = ffi::indexed_key_frame(&mut self.input, track.index, i64::MAX)?;
-        let length = self.source.file.metadata().ok()?.len();
+        let length = self.source.bytes.length().ok()?;
         let duration = known(self.input.stream(track.index)?.duration())?;
         (last.position >= length as i64).then(|| track.time(duration.max(last.timestamp)))
     }
@@ -260,9 +196,13 @@ impl Demuxer {
     pub(crate) fn seek(&mut self, track: Track, at: Time) -> Result<Option<Time>> {
         self.select(vec![track.index]);
         let is_sound = self.stream(track)?.parameters().medium() == Type::Audio;
-        let mut back = Time::ZERO;
+        // Just after a segment's start, FFmpeg would allow for reordering by going back a whole segment.
+        let (earlier, later) =
+            self.source.key_frames.split_at(self.source.key_frames.partition_point(|&start| start <= at));
+        let inside = earlier.last().map(|&start| later.first().map_or(start, |&next| start + (next - start) / 10));
+        let (aim, mut back) = (at.max(inside.unwrap_or(at)), Time::ZERO);
         while back < at {
-            let landed = self.jump(track, at - back);
+            let landed = self.jump(track, aim - back);
             while landed && let Some(packet) = self.next_packet()? {
                 let Some(start) = track.start_of(&packet) else { continue };
                 if (packet.is_key() || is_sound) && start <= at {

@@ -8,17 +8,19 @@ mod ffi;
 mod pictures;
 mod probe;
 mod sound;
+mod source;
 mod splices;
 mod tone_map;
 mod tracks;
 
 use evidence::{Code, Fault, Size, Time};
 
-pub use demuxer::{Demuxer, Source};
+pub use demuxer::Demuxer;
 pub use develop::Developer;
 pub use pictures::{Frame, Pictures, REORDERING, Wanted};
 pub use probe::probe;
 pub use sound::{sound, stereo};
+pub use source::{Bytes, Source};
 pub use tracks::{caption_packets, caption_tracks, sound_tracks};
 
 #[derive(Debug, thiserror::Error)]

@@ -125,8 +125,12 @@ impl Pictures {
 
     /// A time just after the last key frame before `at` that the file's index knows, from which a seek finds it.
     pub fn key_frame_before(&self, demuxer: &mut Demuxer, at: Time) -> Option<Time> {
-        let key = ffi::indexed_key_frame(&mut demuxer.input, self.track.index, self.track.timestamp(at - REORDERING))?;
-        Some(self.track.time(key.timestamp) + REORDERING)
+        let segments = &demuxer.source.key_frames;
+        // With segments, FFmpeg's index has only those that happen to have been read.
+        let segment = segments[..segments.partition_point(|&start| start <= at)].last().copied();
+        let mut indexed =
+            || ffi::indexed_key_frame(&mut demuxer.input, self.track.index, self.track.timestamp(at - REORDERING));
+        segment.or_else(|| Some(self.track.time(indexed()?.timestamp))).map(|key| key + REORDERING)
     }
 
     /// Makes sure that advancing will come to the frame on screen at `at`, and soon.

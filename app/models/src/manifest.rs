@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "kebab-case")]
 pub enum Model {
     OnnxRuntime,
+    YtDlp,
+    YtDlpEjs,
     SileroVad,
     WhisperBase,
     MoonshineBase,
@@ -41,6 +43,8 @@ pub(crate) enum Origin {
 pub(crate) struct ModelFile {
     pub name: String,
     pub arch: Option<String>,
+    /// Without one, the file is the wheel itself.
+    #[serde(default)]
     pub path: String,
     pub bytes: u64,
     pub sha256: String,

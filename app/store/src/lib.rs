@@ -33,6 +33,8 @@ pub enum Table {
     Jobs,
     /// By path: what was there when it was last opened.
     Files,
+    /// By the id that a link would have: the one that it turned out to have.
+    Aliases,
 }
 
 impl Table {
@@ -41,6 +43,7 @@ impl Table {
             Self::Videos => "videos",
             Self::Jobs => "jobs",
             Self::Files => "files",
+            Self::Aliases => "aliases",
         })
     }
 }
@@ -78,9 +81,10 @@ impl Store {
             Err(DatabaseError::DatabaseAlreadyOpen) => return Ok(None),
             opened => Self(opened.map_err(failed)?),
         };
-        if store.0.begin_read().map_err(failed)?.open_table(REVISIONS).is_err() {
+        let read = store.0.begin_read().map_err(failed)?;
+        if read.open_table(REVISIONS).is_err() || read.open_table(Table::Aliases.definition()).is_err() {
             store.write(|write| {
-                for table in [Table::Videos, Table::Jobs, Table::Files] {
+                for table in [Table::Videos, Table::Jobs, Table::Files, Table::Aliases] {
                     write.open_table(table.definition()).map_err(failed)?;
                 }
                 write.open_table(REVISIONS).map_err(failed)?;
@@ -191,6 +195,14 @@ impl Store {
             Ok((Tile(key.value().2), postcard::from_bytes(bytes.value()).map_err(failed)?))
         })
         .collect()
+    }
+
+    pub fn remove_all_tiles(&self, video: &VideoId) -> Result<()> {
+        self.write(|write| {
+            revise(write, video.0.as_bytes())?;
+            let all = (video.0.as_str(), "", 0)..(video.0.as_str(), "\u{10ffff}", 0);
+            write.open_table(TILES).map_err(failed)?.retain_in(all, |_, _| false).map_err(failed)
+        })
     }
 
     pub fn remove_tiles(&self, video: &VideoId, tiles: &[(String, Tile)]) -> Result<()> {

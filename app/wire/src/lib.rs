@@ -5,5 +5,6 @@ mod messages;
 
 pub use channel::{Channel, decode, encode};
 pub use messages::{
-    Charted, DecoderMessage, DecoderRequest, Framing, Grab, Grabbed, SensesRequest, TextModels, Tracks,
+    Charted, DecoderMessage, DecoderRequest, Framing, Grab, Grabbed, SensesRequest, StreamKind, Supplied,
+    SupplyRequest, TextModels, Tracks,
 };

@@ -22,12 +22,41 @@ pub enum DecoderRequest {
     Sound { span: Span, track: Option<usize> },
     /// [`Charted`]
     Chart { span: Span, track: Option<usize>, view: View },
-    /// [`evidence::screen::Seen`], with areas measured in a frame of `size`.
-    Watch { span: Span, pass: Pass, size: Size, models: TextModels },
+    /// [`evidence::screen::Seen`], with areas measured in a frame of `size`. Decoding begins `lead` before the span.
+    Watch { span: Span, lead: Time, pass: Pass, size: Size, models: TextModels },
     /// `Vec<Look>`: one for each span, as [`Grab::OneOfEach`] would choose it.
     Skim(Vec<Span>),
     /// [`Grabbed`], with a picture for each frame asked for, and their text if `read` names the models.
     Grab { frames: Grab, framing: Framing, read: Option<TextModels>, threads: usize },
+}
+
+impl DecoderRequest {
+    pub fn stream(&self) -> StreamKind {
+        if matches!(self, Self::Sound { .. } | Self::Chart { .. }) { StreamKind::Sound } else { StreamKind::Picture }
+    }
+}
+
+/// A link's picture and sound are two files.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum StreamKind {
+    Picture,
+    Sound,
+}
+
+/// What a link's decoder asks of the engine. Each is answered with a `Result<_, Fault>`.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum SupplyRequest {
+    /// `Option<Supplied>`
+    Open(StreamKind),
+    /// `ByteBuf`, which is empty at the end.
+    Read { kind: StreamKind, position: u64, most: usize },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Supplied {
+    pub length: u64,
+    /// From its segment index, if it has one.
+    pub key_frames: Vec<Time>,
 }
 
 /// Both lists are in time order.

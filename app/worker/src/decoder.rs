@@ -1,60 +1,64 @@
 //! Answers requests about one video.
 
 use std::io;
-use std::sync::Arc;
 
 use evidence::acoustics::View;
 use evidence::captions::Candidates;
 use evidence::signal::{Reading, Rgb};
 use evidence::{Code, Fault, Rect, Span};
-use media::{Demuxer, Source};
+use media::Demuxer;
 use senses::screen::Reader;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sources::captions;
 use wire::{Channel, Charted, DecoderMessage, DecoderRequest, SensesRequest, TextModels, Tracks};
 
+use crate::input::Input;
 use crate::watch::Watcher;
 
-pub fn serve(mut channel: Channel, source: Arc<Source>) -> io::Result<()> {
-    let mut opened = Demuxer::open(source).map_err(Fault::from);
+pub fn serve(mut channel: Channel, mut input: Input) -> io::Result<()> {
     let mut last_watcher = None;
     loop {
-        let request = channel.receive()?;
-        let demuxer = match &mut opened {
-            Ok(demuxer) => demuxer,
-            Err(fault) => {
-                done::<(), _>(Err(fault.clone()), &mut channel)?;
-                continue;
-            }
-        };
+        let request: DecoderRequest = channel.receive()?;
         // Every request moves the demuxer, so a watcher can carry on only into the very next one.
-        let watcher = last_watcher.take();
+        let (watcher, kind) = (last_watcher.take(), request.stream());
         match request {
-            DecoderRequest::Probe => done(media::probe(demuxer), &mut channel),
-            DecoderRequest::Tracks => {
-                let tracks = Tracks { sound: media::sound_tracks(demuxer), captions: media::caption_tracks(demuxer) };
-                done::<_, Fault>(Ok(tracks), &mut channel)
+            DecoderRequest::Probe => done(input.probe(), &mut channel),
+            DecoderRequest::Tracks => done(input.with(kind, tracks), &mut channel),
+            DecoderRequest::Captions => done(input.with(kind, captions), &mut channel),
+            DecoderRequest::Sound { span, track } => {
+                done(input.with(kind, |demuxer| media::sound(demuxer, span, track)), &mut channel)
             }
-            DecoderRequest::Captions => done(captions(demuxer), &mut channel),
-            DecoderRequest::Sound { span, track } => done(media::sound(demuxer, span, track), &mut channel),
-            DecoderRequest::Chart { span, track, view } => done(chart(demuxer, span, track, view), &mut channel),
-            DecoderRequest::Skim(spans) => done(crate::grab::skim(demuxer, &spans), &mut channel),
-            DecoderRequest::Watch { span, pass, size, models } => {
-                let seen = Watcher::ready_for(span.start, pass, demuxer, watcher).and_then(|mut watcher| {
-                    let seen =
-                        watcher.watch(demuxer, span, size, &mut RemoteReader { channel: &mut channel, models })?;
+            DecoderRequest::Chart { span, track, view } => {
+                done(input.with(kind, |demuxer| chart(demuxer, span, track, view)), &mut channel)
+            }
+            DecoderRequest::Skim(spans) => {
+                done(input.with(kind, |demuxer| crate::grab::skim(demuxer, &spans)), &mut channel)
+            }
+            DecoderRequest::Watch { span, lead, pass, size, models } => {
+                let watched = input.with(kind, |demuxer| {
+                    let mut watcher = Watcher::ready_for(span.start, lead, pass, demuxer, watcher)?;
+                    let reader = &mut RemoteReader { channel: &mut channel, models };
+                    watcher.watch(demuxer, span, size, reader).map(|seen| (seen, watcher))
+                });
+                let seen = watched.map(|(seen, watcher)| {
                     last_watcher = Some(watcher);
-                    Ok(seen)
+                    seen
                 });
                 done(seen, &mut channel)
             }
             DecoderRequest::Grab { frames, framing, read, threads } => {
                 let mut reader = read.map(|models| RemoteReader { channel: &mut channel, models });
-                done(crate::grab::grab(demuxer, &frames, framing, threads, reader.as_mut()), &mut channel)
+                let grabbed =
+                    input.with(kind, |demuxer| crate::grab::grab(demuxer, &frames, framing, threads, reader.as_mut()));
+                done(grabbed, &mut channel)
             }
         }?;
     }
+}
+
+fn tracks(demuxer: &mut Demuxer) -> Result<Tracks, Fault> {
+    Ok(Tracks { sound: media::sound_tracks(demuxer), captions: media::caption_tracks(demuxer) })
 }
 
 fn captions(demuxer: &mut Demuxer) -> Result<Candidates, Fault> {
@@ -71,8 +75,8 @@ fn chart(demuxer: &mut Demuxer, span: Span, track: Option<usize>, view: View) ->
     Ok(Charted { png: render::charts::render(&acoustics, &curves, view)?.into(), acoustics })
 }
 
-fn done<T: Serialize, E: Into<Fault>>(result: Result<T, E>, channel: &mut Channel) -> io::Result<()> {
-    channel.send(&DecoderMessage::Done(result.map_err(Into::into)))
+fn done<T: Serialize>(result: Result<T, Fault>, channel: &mut Channel) -> io::Result<()> {
+    channel.send(&DecoderMessage::Done(result))
 }
 
 /// The text models in the senses worker, reached through the engine.

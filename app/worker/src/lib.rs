@@ -5,17 +5,23 @@
 
 mod decoder;
 mod grab;
+mod input;
+mod script;
 mod sensing;
 mod watch;
 
 use std::ffi::OsString;
-use std::io;
+use std::fs::File;
+use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 
 use wire::Channel;
 
-/// `decoder`, whose first message brings the video; or `senses MODELS LANES`.
+use crate::input::Input;
+
+/// `decoder`, whose first message brings the video; `decoder link`, where the first on each socket brings one to ask for
+/// bytes on; `senses MODELS LANES`; or the arguments that yt-dlp gives QuickJS.
 pub fn run(arguments: &[OsString]) -> io::Result<()> {
     let default_hook = std::panic::take_hook();
     // The other threads could wait for ever on what the broken one held.
@@ -26,9 +32,15 @@ pub fn run(arguments: &[OsString]) -> io::Result<()> {
     let mut control = Channel::from(io::stdin().as_fd().try_clone_to_owned()?);
     match arguments {
         [role] if role == "decoder" => {
-            let source = media::Source::new(receive_file(&mut control)?.into());
-            serve(control, move |channel| decoder::serve(channel, source.clone()))
+            let source = media::Source::new(File::from(receive_file(&mut control)?), Vec::new());
+            serve(control, move |channel| decoder::serve(channel, Input::file(source.clone())))
         }
+        [role, kind] if role == "decoder" && kind == "link" => serve(control, |mut channel| {
+            let supply = receive_file(&mut channel)?.into();
+            decoder::serve(channel, Input::link(supply))
+        }),
+        [option] if option == "--help" => writeln!(io::stdout(), "{}", script::VERSION),
+        [option, file] if option == "--script" => script::run(file.as_ref()),
         [role, models, lanes] if role == "senses" => {
             let lanes = lanes.to_string_lossy().parse().map_err(io::Error::other)?;
             let senses = sensing::Senses::new(models::Models::new(models.into()), lanes);

@@ -1,7 +1,7 @@
 //! The one linear pass over the picture: every decoded frame is measured for change, and every look for text.
 
 use evidence::screen::{Pass, Seen};
-use evidence::shots::{FLASH, Look};
+use evidence::shots::Look;
 use evidence::{Fault, Rect, Size, Span, Time};
 use media::{Demuxer, Developer, Pictures, Wanted};
 use senses::motion::Motion;
@@ -18,13 +18,19 @@ pub struct Watcher {
 impl Watcher {
     /// Carries on with the last watcher if it stopped at `start`, which saves decoding up from a key frame.
     /// Either way the watcher is in the same state, so the result does not depend on the order of tiles.
-    pub fn ready_for(start: Time, pass: Pass, demuxer: &mut Demuxer, last: Option<Self>) -> Result<Self, Fault> {
+    pub fn ready_for(
+        start: Time,
+        lead: Time,
+        pass: Pass,
+        demuxer: &mut Demuxer,
+        last: Option<Self>,
+    ) -> Result<Self, Fault> {
         if let Some(last) = last.filter(|last| last.reached == start && last.pass == pass) {
             return Ok(last);
         }
         let wanted = if pass == Pass::Subtitles { Wanted::Roughly } else { Wanted::Every(pass.interval()) };
         let mut pictures = Pictures::new(demuxer, wanted, 1)?;
-        pictures.seek(demuxer, start - FLASH)?;
+        pictures.seek(demuxer, start - lead)?;
         let mut watcher =
             Self { pictures, developer: Developer::default(), motion: Motion::default(), pass, reached: start };
         watcher.advance(demuxer, start, &mut Seen::default())?;

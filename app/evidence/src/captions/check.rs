@@ -20,6 +20,12 @@ const LEAST_IN_TIME: f32 = 0.85;
 const FEWEST_TO_JUDGE: usize = 12;
 
 impl CaptionTrack {
+    /// Its cues run on far past the video's end, as another video's would.
+    pub fn overrun(&self, duration: Time) -> Option<String> {
+        (self.end() > duration + LONGEST_PAUSE + duration / 10)
+            .then(|| format!("it runs to {} and the video ends at {duration}", self.end()))
+    }
+
     /// The tiles to check it against: those with most words, or those that have been heard already.
     pub fn samples(&self, duration: Time, is_heard: impl Fn(Tile) -> bool) -> Vec<Tile> {
         let mut letters = vec![0; Tile::count(duration) as usize];
@@ -57,10 +63,7 @@ impl CaptionTrack {
             Some(spoken) if possible > 0.0 && total(|a| a.heard) >= FEWEST_TO_JUDGE as f32 => {
                 Err(format!("its words are not those heard, which are in language {}", spoken.language))
             }
-            _ if self.end() > duration + LONGEST_PAUSE + duration / 10 => {
-                Err(format!("it runs to {} and the video ends at {duration}", self.end()))
-            }
-            _ => Ok(Verdict::Unchecked),
+            _ => self.overrun(duration).map_or(Ok(Verdict::Unchecked), Err),
         }
     }
 

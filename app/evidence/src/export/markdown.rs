@@ -8,19 +8,31 @@ use crate::timeline::{Row, Timeline};
 pub fn markdown(record: &Record, sheets: &[String]) -> String {
     let timeline = Timeline::whole(record);
     let mut notes = format!("# {}\n\n", escaped(&record.title));
-    let facts = [timeline.description(), record.coverage.statement()]
+    let facts = [Some(timeline.description()), timeline.credit(), Some(record.coverage.statement())]
         .into_iter()
+        .flatten()
         .chain(timeline.notes())
         .chain(timeline.watermarks());
     for fact in facts {
         notes.extend(fact.lines().map(|line| escaped(line) + "\n\n"));
     }
     notes.extend(sheets.iter().map(|name| format!("![Contact sheet]({name})\n\n")));
+    let mut chapter = None;
     for (section, rows) in timeline.sections() {
-        notes += &format!("## {}\n\n", timeline.heading(section));
+        notes
+            .extend(timeline.chapter_heading(section, &mut chapter).map(|title| format!("## {}\n\n", escaped(&title))));
+        if rows.is_empty() {
+            continue;
+        }
+        let is_in_chapter = chapter.is_some() && !matches!(rows[0], Row::Reaction(_));
+        notes += &format!("{} {}\n\n", if is_in_chapter { "###" } else { "##" }, timeline.heading(section));
         for run in rows.chunk_by(|a, b| matches!((a, b), (Row::Under(_), Row::Under(_)))) {
             match &run[0] {
                 Row::Shots(text) => notes += &format!("- *{text}*\n"),
+                Row::Reaction(text) => {
+                    let indent = if text.starts_with(' ') { "  " } else { "" };
+                    notes += &format!("{indent}- {}\n", escaped(text.trim_start()));
+                }
                 Row::Timed { at, verb, text } => {
                     notes += &format!("- [{at}](<{}>) **{verb}** {}\n", record.link_to(*at), escaped(text));
                 }

@@ -1,9 +1,9 @@
 //! `start_video_analysis` and `get_video_analysis`.
 
-use engine::{Analysis, JobId, Progress, Status};
+use engine::{Analysis, Attachment, JobId, Progress, Status};
 use evidence::search::most_relevant;
 use evidence::timeline::{Cursor, Timeline};
-use evidence::{Depth, Fault, Options, Recognition, Record};
+use evidence::{Depth, Fault, Options, Recognition, Record, Time};
 use rmcp::schemars::{self, JsonSchema};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -20,8 +20,10 @@ const RELEVANT_CHARACTERS: usize = 160;
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Start {
-    /// The video or sound file: its full path, its name in the library, or a video_id.
-    url: String,
+    /// A YouTube or Bilibili link, as it was shared; or a file's full path, its name in the library, or a video_id.
+    url: Option<String>,
+    /// In place of url: a file attached to the chat.
+    file: Option<ChatFile>,
     /// Only picks out the lines listed under `relevant`.
     #[schemars(length(max = LONGEST_QUESTION))]
     question: Option<String>,
@@ -46,6 +48,18 @@ pub struct Start {
     wait_seconds: Option<f64>,
 }
 
+#[derive(Deserialize, JsonSchema)]
+struct ChatFile {
+    download_url: String,
+    file_id: String,
+    #[serde(default, rename = "mime_type")]
+    #[schemars(with = "String", skip_serializing_if = "Option::is_none")]
+    _mime_type: Option<String>,
+    #[serde(default)]
+    #[schemars(with = "String", skip_serializing_if = "Option::is_none")]
+    file_name: Option<String>,
+}
+
 impl Answer for Start {
     const NAME: &str = "start_video_analysis";
     const TITLE: &str = "Analyse a video";
@@ -55,6 +69,7 @@ impl Answer for Start {
         number that contradicts the screen. Speech can be misheard, so check names and numbers against the screen. Read \
         the `Covered` line before you conclude that something is absent. In every tool, `next` says what to call for the \
         rest. Results are stored, so asking again is free.";
+    const FILES: &[&str] = &["file"];
 
     fn answer(self, call: &Call) -> Result<Reply, Fault> {
         let (deadline, question) = (call.deadline(self.wait_seconds)?, arguments::question(&self.question)?);
@@ -71,11 +86,25 @@ impl Answer for Start {
             ..Options::new(given(&self.depth)?.unwrap_or_default(), self.max_frames, language)?
         };
         let refresh = self.force_refresh.unwrap_or(false);
-        let started = call.client().start(call.way_in.caller, self.url.as_ref(), options, refresh)?;
+        let started = match (self.file, self.url.filter(|url| !url.trim().is_empty())) {
+            // With an attachment, models put its name or a made-up path in `url`.
+            (Some(ChatFile { download_url, file_id, file_name, .. }), _) if !download_url.is_empty() => {
+                call.client().start_attached(Attachment { download_url, file_id, file_name }, options, refresh)?
+            }
+            (_, Some(url)) => call.client().start(call.way_in.caller, url.as_ref(), options, refresh)?,
+            _ => return Err(invalid("Send the video's url, or attach it as file.")),
+        };
         call.remember(&started.job.video);
         let progress = call.wait(&started.job, None, deadline)?;
-        let mut reply = Page { job: &started.job, progress, cursor: Cursor::default(), question, with_sheets: false }
-            .reply(call)?;
+        let mut reply = Page {
+            job: &started.job,
+            progress,
+            cursor: Cursor::default(),
+            question,
+            with_sheets: false,
+            linked_at: started.linked_at,
+        }
+        .reply(call)?;
         reply.set(json!({"cache_status": started.cache_status}));
         Ok(reply)
     }
@@ -114,8 +143,15 @@ impl Answer for Get {
         let cursor = given(&self.cursor)?.unwrap_or_default();
         let job = call.client().find(call.video(&self.job_id)?.id, given(&self.depth)?)?;
         let progress = call.wait(&job, None, deadline)?;
-        Page { job: &job, progress, cursor, question, with_sheets: self.include_contact_sheets.unwrap_or(true) }
-            .reply(call)
+        Page {
+            job: &job,
+            progress,
+            cursor,
+            question,
+            with_sheets: self.include_contact_sheets.unwrap_or(true),
+            linked_at: None,
+        }
+        .reply(call)
     }
 }
 
@@ -125,11 +161,13 @@ struct Page<'a> {
     cursor: Cursor,
     question: Option<&'a str>,
     with_sheets: bool,
+    linked_at: Option<Time>,
 }
 
 impl Page<'_> {
     fn reply(self, call: &Call) -> Result<Reply, Fault> {
-        let Analysis { record, sheets } = call.client().read(self.job)?;
+        let Analysis { mut record, sheets } = call.client().read(self.job)?;
+        record.linked_at = self.linked_at;
         let mut reply = Reply::new(Some(&record.video_id));
         reply.warn(&record.warnings);
         reply.progress(&self.progress);
@@ -139,6 +177,9 @@ impl Page<'_> {
             "retry_after_ms": 0,
             "contact_sheet_available": !sheets.is_empty(),
         }));
+        if self.cursor == Cursor::default() {
+            reply.credit(record.metadata.as_ref(), record.linked_at);
+        }
         if let Some(question) = self.question {
             reply.set(json!({"relevant": relevant(&record, question)}));
         }

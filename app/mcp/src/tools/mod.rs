@@ -4,6 +4,7 @@
 mod analysis;
 mod audio;
 mod search;
+mod sites;
 mod subtitles;
 mod video;
 mod window;
@@ -34,6 +35,10 @@ trait Answer: DeserializeOwned + JsonSchema + 'static {
     const NAME: &str;
     const TITLE: &str;
     const DESCRIPTION: &str;
+    /// Most tools fetch what they need of a link.
+    const REACHES_THE_INTERNET: bool = true;
+    /// The arguments that ChatGPT fills with an attached file.
+    const FILES: &[&str] = &[];
 
     fn answer(self, call: &Call) -> Result<Reply, Fault>;
 }
@@ -47,6 +52,7 @@ pub struct Tools {
 impl Tools {
     pub fn new(client: Arc<Client>, caller: Caller) -> Self {
         let routes = [
+            route::<sites::SearchVideos>(),
             route::<analysis::Start>(),
             route::<analysis::Get>(),
             route::<window::Window>(),
@@ -74,8 +80,12 @@ impl ServerHandler for Tools {
 }
 
 fn route<T: Answer>() -> ToolRoute<Tools> {
-    let hints = ToolAnnotations::new().read_only(true).destructive(false).idempotent(true).open_world(false);
-    let tool = Tool::new(T::NAME, T::DESCRIPTION, schema::<T>()).with_title(T::TITLE).with_annotations(hints);
+    let hints =
+        ToolAnnotations::new().read_only(true).destructive(false).idempotent(true).open_world(T::REACHES_THE_INTERNET);
+    let mut tool = Tool::new(T::NAME, T::DESCRIPTION, schema::<T>()).with_title(T::TITLE).with_annotations(hints);
+    if !T::FILES.is_empty() {
+        tool.meta.get_or_insert_default().insert("openai/fileParams".into(), json!(T::FILES));
+    }
     ToolRoute::new_dyn(tool, |context| Box::pin(async { Ok(run::<T>(context).await.into_result().into()) }))
 }
 
@@ -122,6 +132,6 @@ async fn run<T: Answer>(context: ToolCallContext<'_, Tools>) -> Reply {
 fn still_at_work(call: &Call) -> Reply {
     let mut reply = Reply::new(None);
     let next = call.again(None, json!({"force_refresh": null}), "the work goes on, and is not repeated");
-    reply.set(json!({"status": "running", "stage": "reading the file", "next": next}));
+    reply.set(json!({"status": "running", "stage": "opening the video", "next": next}));
     reply
 }

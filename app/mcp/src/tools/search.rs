@@ -32,6 +32,7 @@ impl Answer for Search {
     const DESCRIPTION: &str = "Finds words or a quotation in the speech and screen text of the owner's videos, ranked, \
         each with its time and a link to that moment. `match` is exact, all_words or partial: unless it is exact, quote \
         the returned text and not your own. Videos under `not_fully_read` may hold more; analyse them to search them.";
+    const REACHES_THE_INTERNET: bool = false;
 
     fn answer(self, call: &Call) -> Result<Reply, Fault> {
         let within = filled(&self.video_id).map(|id| VideoId(id.to_owned()));

@@ -1,6 +1,6 @@
 //! `workspace`.
 
-use engine::{LISTING_CUT, Opened};
+use engine::{LISTING_CUT, Opened, Opening};
 use evidence::Fault;
 use evidence::asked::Quality;
 use rmcp::schemars::{self, JsonSchema};
@@ -29,12 +29,12 @@ pub struct Workspace {
     /// Default open.
     #[schemars(extend("enum" = Action::NAMES))]
     action: Option<String>,
-    /// To open: a full path, a name in the library, or a video_id.
+    /// To open: a link, a full path, a name in the library, or a video_id.
     source: Option<String>,
-    /// No effect on files.
+    /// For a link's frames: up to 480p, 720p (default), 1080p or the best.
     #[schemars(extend("enum" = Quality::NAMES))]
     quality: Option<String>,
-    /// No effect on files.
+    /// Use the owner's own login for this link, if they have set one up. Only when they ask.
     cookies: Option<bool>,
     /// The next_cursor of the list's page before.
     cursor: Option<String>,
@@ -48,18 +48,19 @@ impl Answer for Workspace {
         get_video_window. Or lists the library.";
 
     fn answer(self, call: &Call) -> Result<Reply, Fault> {
-        let is_for_links = given::<Quality>(&self.quality)?.is_some() || self.cookies == Some(true);
+        let opening = Opening { quality: given(&self.quality)?, with_cookies: self.cookies.unwrap_or(false) };
         if given(&self.action)? == Some(Action::List) {
             return list(call, offset(&self.cursor)?);
         }
         let source = self.source.as_ref().filter(|_| filled(&self.source).is_some());
         let source =
             source.ok_or_else(|| invalid("Send the source to open, or action \"list\" to see the library."))?;
-        let Opened { video, tracks, caption_files, is_analysed } =
-            call.client().open(call.way_in.caller, source.as_ref())?;
+        let Opened { video, tracks, caption_files, is_analysed, published, linked_at } =
+            call.client().open(call.way_in.caller, source.as_ref(), opening)?;
         call.remember(&video.id);
         let (mut reply, mut notes) = (Reply::new(Some(&video.id)), Vec::new());
-        notes.extend(is_for_links.then(|| "A file is always opened as it is, without cookies.".to_owned()));
+        let is_in_vain = published.is_none() && (opening.quality.is_some() || opening.with_cookies);
+        notes.extend(is_in_vain.then(|| "A file is always opened as it is, without cookies.".to_owned()));
         notes.extend(
             tracks
                 .is_none()
@@ -83,6 +84,10 @@ impl Answer for Workspace {
             "link": video.link + "SECONDS",
             "quoted": QUOTED,
         }));
+        if let Some(published) = published {
+            reply.credit(Some(&published.metadata), linked_at);
+            reply.list("chapters", published.chapters.iter().map(|chapter| json!(chapter)));
+        }
         Ok(reply)
     }
 }

@@ -1,7 +1,8 @@
-//! Reads caption files and embedded tracks: SubRip, WebVTT, ASS and TTML, as people really save them.
+//! Reads caption files and embedded tracks: SubRip, WebVTT, ASS, TTML and YouTube's json3, as people really save them.
 
 mod ass;
 mod blocks;
+mod json3;
 mod markup;
 mod tidy;
 mod ttml;
@@ -31,6 +32,9 @@ pub fn parse(bytes: &[u8]) -> Result<Parsed, String> {
     let text = text.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
     if text.starts_with('<') {
         return ttml::parse(text);
+    }
+    if text.starts_with('{') && text.contains("\"events\"") {
+        return json3::parse(text);
     }
     let parsed =
         if text.starts_with('[') && text.contains("Dialogue:") { ass::parse(text) } else { blocks::parse(text) };

@@ -1,0 +1,63 @@
+//! The engine's end of the private socket.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::Path;
+use std::sync::Arc;
+
+use evidence::Code;
+use wire::Channel;
+
+use crate::api::Request;
+use crate::engine::Engine;
+
+/// Both ends of the socket must agree on the messages.
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/3");
+
+pub fn listen(listener: &UnixListener, engine: &Arc<Engine>) {
+    let is_owner = |socket: &UnixStream| {
+        rustix::net::sockopt::socket_peercred(socket)
+            .is_ok_and(|peer| peer.uid == rustix::process::geteuid() || peer.uid.is_root())
+    };
+    for socket in listener.incoming().flatten().filter(is_owner) {
+        let (engine, mut channel) = (engine.clone(), Channel::from(socket));
+        std::thread::spawn(move || {
+            let (message, file) = channel.receive_bytes()?;
+            channel.send_bytes(&answer(&engine, &message, file.map(File::from))?, None)
+        });
+    }
+}
+
+pub fn answer(engine: &Engine, message: &[u8], file: Option<File>) -> io::Result<Vec<u8>> {
+    if wire::decode::<String>(message)? != VERSION {
+        let fault = Code::InternalError
+            .because("Another version of video-evidence is running on this data folder; restart it.");
+        return wire::encode(&Err::<(), _>(fault));
+    }
+    match wire::decode::<(String, Request)>(message)?.1 {
+        Request::Start { source, options, refresh } => wire::encode(&engine.start_job(source, file, options, refresh)),
+        Request::Find { video, depth } => wire::encode(&engine.find(&video, depth)),
+        Request::Open(source, opening) => wire::encode(&engine.open(source, file, opening)),
+        Request::Describe(caller, video) => wire::encode(&engine.describe(caller, &video)),
+        Request::StartPart { video, part, hearing, speech_engine } => {
+            wire::encode(&engine.start_part(&video, part, hearing, speech_engine))
+        }
+        Request::Wait { job, part, at_most } => wire::encode(&engine.wait(&job, part, at_most)),
+        Request::Read(job) => wire::encode(&engine.read(&job)),
+        Request::ReadPart(job, part) => wire::encode(&engine.read_part(&job, part)),
+        Request::Frames(asked) => wire::encode(&engine.frames(asked)),
+        Request::Chart { video, span, track, view } => wire::encode(&engine.chart(&video, span, track, view)),
+        Request::Search { caller, query, video, count } => {
+            wire::encode(&engine.search(caller, &query, video.as_ref(), count))
+        }
+        Request::List(caller) => wire::encode(&engine.list(caller)),
+        Request::AddFile { name, sidecars } => wire::encode(&engine.add_file(&name, file, &sidecars)),
+        Request::AddFolder(folder) => wire::encode(&engine.add_folder(Path::new(&folder))),
+        Request::SearchSites(search) => wire::encode(&engine.sites.search(&search)),
+        Request::Doctor { live } => wire::encode(&engine.doctor(live)),
+        Request::YtDlp => wire::encode(&engine.sites.yt_dlp()),
+        Request::UpdateYtDlp(channel) => wire::encode(&engine.sites.update(channel, true)),
+        Request::RollBackYtDlp => wire::encode(&engine.sites.roll_back()),
+    }
+}

@@ -1,0 +1,94 @@
+//! The bytes that FFmpeg reads. It never opens anything itself.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::sync::{Arc, OnceLock};
+
+use evidence::Time;
+use ffmpeg_next::Dictionary;
+use ffmpeg_next::format::context::{Input, StreamIo};
+
+use crate::splices::Splices;
+use crate::{MediaError, Result, ffi};
+
+/// Formats that hold their own media. Playlists and the like, which name other files, are not among them.
+pub(crate) const FORMATS: &str = "mov,matroska,mpegts,mpeg,avi,flv,live_flv,asf,ogg,mxf,dv,rm,nut,wtv,ivf,gif,yuv4mpegpipe,\
+    mp3,aac,wav,w64,flac,aiff,caf,ac3,eac3,dts,amr,wv,ape,au";
+
+pub trait Bytes: Send + Sync {
+    fn read_at(&self, buffer: &mut [u8], position: u64) -> io::Result<usize>;
+    fn length(&self) -> io::Result<u64>;
+}
+
+impl Bytes for File {
+    fn read_at(&self, buffer: &mut [u8], position: u64) -> io::Result<usize> {
+        std::os::unix::fs::FileExt::read_at(self, buffer, position)
+    }
+
+    fn length(&self) -> io::Result<u64> {
+        Ok(self.metadata()?.len())
+    }
+}
+
+/// A file that any number of demuxers read at once.
+pub struct Source {
+    pub(crate) bytes: Box<dyn Bytes>,
+    /// Where its segments start. FFmpeg knows only those that it has read.
+    pub(crate) key_frames: Vec<Time>,
+    pub(crate) splices: OnceLock<Splices>,
+}
+
+impl Source {
+    pub fn new(bytes: impl Bytes + 'static, key_frames: Vec<Time>) -> Arc<Self> {
+        // Without this, errors have no words.
+        ffmpeg_next::error::register_all();
+        ffmpeg_next::log::set_level(ffmpeg_next::log::Level::Quiet);
+        Arc::new(Self { bytes: Box::new(bytes), key_frames, splices: OnceLock::new() })
+    }
+
+    pub(crate) fn open(self: &Arc<Self>) -> Result<Input> {
+        let mut options = Dictionary::new();
+        options.set("format_whitelist", FORMATS);
+        options.set("protocol_whitelist", "none");
+        let reader = StreamIo::from_read_seek(Reader { source: self.clone(), position: 0 })?;
+        ffmpeg_next::format::input_from_stream(reader, None, Some(options)).map_err(|_| self.why_unplayable())
+    }
+
+    pub(crate) fn why_unplayable(&self) -> MediaError {
+        let mut head = vec![0; 1 << 16];
+        let format = match self.bytes.read_at(&mut head, 0) {
+            Ok(0) => return MediaError::Empty,
+            Ok(length) => ffi::announced_format(&head[..length]).unwrap_or_default(),
+            Err(error) => return MediaError::Read(error.to_string()),
+        };
+        match format.split(',').next().filter(|name| FORMATS.split(',').any(|allowed| allowed == *name)) {
+            Some("mov") => MediaError::Incomplete("MP4".into()),
+            Some(name) => MediaError::Incomplete(name.to_uppercase()),
+            None => MediaError::NotMedia,
+        }
+    }
+}
+
+/// Keeps its own position, since the file's is shared with other demuxers and other processes.
+struct Reader {
+    source: Arc<Source>,
+    position: u64,
+}
+
+impl Read for Reader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.source.bytes.read_at(buffer, self.position).inspect(|&count| self.position += count as u64)
+    }
+}
+
+impl Seek for Reader {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let position = match to {
+            SeekFrom::Start(position) => Some(position),
+            SeekFrom::Current(offset) => self.position.checked_add_signed(offset),
+            SeekFrom::End(offset) => self.source.bytes.length()?.checked_add_signed(offset),
+        };
+        self.position = position.filter(|&at| i64::try_from(at).is_ok()).ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(self.position)
+    }
+}

@@ -1,0 +1,206 @@
+//! One run of yt-dlp: with a cleared environment, in a folder of its own, and behind the guard.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use evidence::{Code, Fault};
+use rustix::process::{Pid, Signal, kill_process_group};
+use serde_json::Value;
+
+use super::refusal;
+use crate::link::Site;
+use crate::net::Gate;
+use crate::{Result, Sites};
+
+const MOST_OUTPUT: u64 = 32 << 20;
+const MOST_COOKIE_BYTES: u64 = 2 << 20;
+const LAUNCH: &str = "import sys; sys.path.insert(0, sys.argv.pop(1)); import yt_dlp; yt_dlp.main()";
+const ALWAYS: &str = "--ignore-config --no-plugin-dirs --no-remote-components --no-cache-dir --no-js-runtimes --xff never \
+    --color never --socket-timeout 15 --extractor-retries 1 --no-playlist --no-check-formats";
+/// The embedded client is how yt-dlp would get past an age gate.
+const YOUTUBE: &str =
+    "youtube:player_client=default,-web_embedded;skip=translated_subs;comment_sort=top;max_comments=20,20,0,0";
+
+/// An unpacked version.
+#[derive(Clone)]
+pub struct Program {
+    pub python: PathBuf,
+    pub folder: PathBuf,
+    pub version: String,
+}
+
+pub struct Order<'a> {
+    pub site: Site,
+    pub options: &'a [&'a str],
+    /// A link or a search.
+    pub target: &'a str,
+    /// Whether it may run the site's JavaScript.
+    pub with_script: bool,
+    pub with_cookies: bool,
+    pub longest: Duration,
+    /// In its folder, in all.
+    pub most_bytes: u64,
+}
+
+#[derive(Default)]
+pub struct Answer {
+    pub json: Value,
+    /// Its warnings.
+    pub errors: String,
+    /// The site's raw answers that were JSON, by the name that yt-dlp saved each under.
+    pub pages: Vec<(String, Value)>,
+}
+
+impl<'a> Order<'a> {
+    pub fn new(site: Site, options: &'a [&'a str], target: &'a str) -> Self {
+        let (longest, most_bytes) = (Duration::from_secs(90), MOST_OUTPUT * 2);
+        Self { site, options, target, with_script: false, with_cookies: false, longest, most_bytes }
+    }
+}
+
+impl Answer {
+    /// What a raw answer holds under `data`. These files are a debugging aid of yt-dlp's, so any may be missing.
+    pub fn page(&self, name: &str) -> &Value {
+        self.pages.iter().find(|(file, _)| file.contains(name)).map_or(&Value::Null, |(_, page)| &page["data"])
+    }
+}
+
+impl Sites {
+    /// `folder` is new, and keeps whatever was downloaded.
+    pub(crate) fn run(&self, program: &Program, order: &Order, folder: &Path) -> Result<(Answer, Option<Fault>)> {
+        let broken = |error: io::Error| Code::InternalError.because(format!("yt-dlp could not be run: {error}."));
+        let gate = Gate::open(self.station(order.site).guard.clone()).map_err(broken)?;
+        let mut command = self.command(program, order, folder)?;
+        command.arg(format!("--proxy=http://{}", gate.address)).args(order.options).args(["--", order.target]);
+        let [output, errors] = ["output", "errors"].map(|name| folder.join(name));
+        command.stdout(File::create(&output).map_err(broken)?).stderr(File::create(&errors).map_err(broken)?);
+        let succeeded = Group(command.spawn().map_err(broken)?).wait(order, folder)?;
+        let read = |path: &Path| {
+            let mut bytes = Vec::new();
+            File::open(path)
+                .and_then(|file| file.take(MOST_OUTPUT).read_to_end(&mut bytes))
+                .map(|_| bytes)
+                .map_err(broken)
+        };
+        let page = |entry: fs::DirEntry| {
+            let name = entry.file_name().into_string().ok().filter(|name| name.ends_with(".dump"))?;
+            Some((name, serde_json::from_slice(&read(&entry.path()).ok()?).ok()?))
+        };
+        let answer = Answer {
+            json: serde_json::from_slice(&read(&output)?).unwrap_or_default(),
+            errors: String::from_utf8_lossy(&read(&errors)?).into_owned(),
+            pages: fs::read_dir(folder).map_err(broken)?.flatten().filter_map(page).collect(),
+        };
+        let fault = (!succeeded).then(|| match refusal(order.site, &answer.errors) {
+            // On a site that it does not know, yt-dlp takes a stream that it cannot reach for none.
+            vague if vague.code == Code::Network || order.site == Site::Other => gate.refusal().unwrap_or(vague),
+            fault => fault,
+        });
+        Ok((answer, fault))
+    }
+
+    fn command(&self, program: &Program, order: &Order, folder: &Path) -> Result<Command> {
+        let mut command = Command::new(&program.python);
+        // Isolated and without site packages, so that nothing installed on the machine changes what it does.
+        command.args(["-I", "-S", "-X", "utf8", "-c", LAUNCH]).arg(&program.folder).args(ALWAYS.split_whitespace());
+        command.env_clear().envs(["HOME", "TMPDIR", "PATH"].map(|name| (name, folder)));
+        command.envs(
+            std::env::var_os("LD_LIBRARY_PATH").filter(|_| order.with_script).map(|path| ("LD_LIBRARY_PATH", path)),
+        );
+        // It adds to the system's folder of roots.
+        command.envs(self.settings.extra_ca.iter().map(|file| ("SSL_CERT_FILE", file)));
+        command.current_dir(folder).stdin(Stdio::null()).process_group(0);
+        match order.site {
+            Site::YouTube => command.args(["--use-extractors", "youtube,youtube:search", "--extractor-args", YOUTUBE]),
+            Site::Bilibili => command.args(["--use-extractors", "BiliBili,BiliBiliSearch", "--write-pages"]),
+            Site::Other => command.args(["--playlist-items", "1:2"]),
+        };
+        if order.with_script {
+            let mut runtime = std::ffi::OsString::from("--js-runtimes=quickjs:");
+            runtime.push(&self.settings.script_runtime);
+            command.arg(runtime);
+        }
+        if order.with_cookies {
+            // A copy, since yt-dlp writes to the file that it is given.
+            fs::write(folder.join("cookies"), self.cookies()?).map_err(Fault::unwritable(folder))?;
+            command.args(["--cookies", "cookies"]);
+        }
+        Ok(command)
+    }
+
+    /// Fails if the owner's cookies are asked for and cannot be had, whatever is stored from when they could.
+    pub fn check_cookies(&self, ask: &crate::Ask) -> Result<()> {
+        if ask.with_cookies { self.cookies().map(drop) } else { Ok(()) }
+    }
+
+    /// In Netscape's form. One line of `a=b; c=d` is taken as Bilibili's.
+    fn cookies(&self) -> Result<String> {
+        let none = || Code::InvalidArgument.because("The owner has set no cookies_file, so send cookies false.");
+        let unusable = |why: &dyn ToString| {
+            Code::InvalidSetting.because(format!("The cookies_file cannot be used: {}.", why.to_string()))
+        };
+        let (path, mut bytes) = (self.settings.cookies_file.as_ref().ok_or_else(none)?, Vec::new());
+        File::open(path)
+            .and_then(|file| file.take(MOST_COOKIE_BYTES + 1).read_to_end(&mut bytes))
+            .map_err(|error| unusable(&error))?;
+        if bytes.len() as u64 > MOST_COOKIE_BYTES {
+            return Err(unusable(&"it is over the limit of 2 MB"));
+        }
+        let text = encoding_rs::UTF_8.decode(&bytes).0;
+        let mut rows = Vec::from_iter(text.lines().filter(|row| row.split('\t').count() == 7).map(str::to_owned));
+        if let [line] = Vec::from_iter(text.trim().lines()).as_slice()
+            && rows.is_empty()
+        {
+            let pairs = line.trim_start_matches("Cookie:").split(';').filter_map(|pair| pair.trim().split_once('='));
+            rows.extend(pairs.map(|(name, value)| format!(".bilibili.com\tTRUE\t/\tTRUE\t0\t{name}\t{value}")));
+        }
+        match rows.is_empty() {
+            true => Err(unusable(&"it holds no cookies in Netscape's form")),
+            false => Ok(format!("# Netscape HTTP Cookie File\n{}\n", rows.join("\n"))),
+        }
+    }
+}
+
+/// yt-dlp and whatever it starts.
+struct Group(Child);
+
+impl Group {
+    /// Whether it succeeded.
+    fn wait(&mut self, order: &Order, folder: &Path) -> Result<bool> {
+        let began = Instant::now();
+        loop {
+            if let Ok(Some(status)) = self.0.try_wait() {
+                return Ok(status.success());
+            }
+            if began.elapsed() > order.longest {
+                return Err(Code::Network.because(format!(
+                    "{} did not answer within {} s.",
+                    order.site,
+                    order.longest.as_secs()
+                )));
+            }
+            let sizes = fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| entry.metadata().ok());
+            if sizes.map(|file| file.len()).sum::<u64>() > order.most_bytes {
+                let limit = order.most_bytes >> 20;
+                return Err(
+                    Code::ResourceLimit.because(format!("{} sent more than the limit of {limit} MB.", order.site))
+                );
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        // Once it has been waited for, its id may be another's.
+        if let Ok(None) = self.0.try_wait() {
+            let _ = kill_process_group(Pid::from_child(&self.0), Signal::KILL);
+            let _ = self.0.wait();
+        }
+    }
+}
