@@ -1,5 +1,6 @@
 // Drives a server with the official MCP client: one JSON call a line in, one JSON result a line out.
 // Usage: client.js ERA URL, or client.js ERA PROGRAM for stdio. ERA is "legacy" or a protocol version.
+// MCP_TOKEN is sent as a bearer token.
 
 import { createInterface } from "node:readline";
 import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
@@ -8,9 +9,10 @@ import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 const [era, target] = process.argv.slice(2);
 const mode = era === "legacy" ? era : { pin: era };
 const client = new Client({ name: "tests", version: "1" }, { versionNegotiation: { mode } });
+const headers = process.env.MCP_TOKEN ? { Authorization: `Bearer ${process.env.MCP_TOKEN}` } : {};
 await client.connect(
   target.startsWith("http")
-    ? new StreamableHTTPClientTransport(new URL(target))
+    ? new StreamableHTTPClientTransport(new URL(target), { requestInit: { headers } })
     : new StdioClientTransport({ command: target, args: ["stdio"], env: process.env }),
 );
 

@@ -196,6 +196,7 @@ fn a_way_out_that_does_not_work_is_named() {
         "site_proxy = 'socks5://me:secret@127.0.0.1:1'",
         "trusted_dns_proxy_cidr = '192.168.0.0/16'",
         "extra_sites = ['com']",
+        "site_proxy = http://me:secret@127.0.0.1:1",
     ] {
         let refused = message(setting.to_owned());
         assert!(refused.ends_with("(invalid_setting)\n") && !refused.contains("secret"), "{refused}");

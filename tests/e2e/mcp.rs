@@ -85,7 +85,7 @@ fn the_tools_are_described_as_hosts_need_and_bad_arguments_say_what_is_wrong() {
             "start_video_analysis null: url file question depth transcript_languages recognition sound_track max_frames force_refresh wait_seconds",
             "subtitles null: video_id time seconds mode band language recognition sound_track cursor wait_seconds",
             "video null: video_id time seconds quantity pick crop quality",
-            "workspace null: action source quality cookies cursor",
+            "workspace null: action source quality cookies cursor code",
         ]
     );
     let file = &tools[5]["inputSchema"]["properties"]["file"];

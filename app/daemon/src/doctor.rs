@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use engine::{Check, Client, Outcome};
+use engine::{Check, Client, Outcome, Settings};
 use evidence::Fault;
 
 #[derive(clap::Args)]
@@ -15,9 +15,9 @@ pub struct Arguments {
     json: bool,
 }
 
-pub fn run(client: &Client, arguments: &Arguments) -> Result<ExitCode, Fault> {
-    let diagnosis = client.doctor(arguments.live)?;
-    let rows = |checks: &[Check]| checks.iter().map(row).collect::<String>();
+pub fn run(settings: &Settings, arguments: &Arguments) -> Result<ExitCode, Fault> {
+    let mut diagnosis = Client::new(settings.clone())?.doctor(arguments.live)?;
+    diagnosis.checks.extend(crate::block_on(crate::serve::checks(settings))?);
     let sites = match diagnosis.sites.first() {
         Some(first) => format!("The sites, as tried on {}:\n{}", first.at, rows(&diagnosis.sites)),
         None => "The sites have not been tried from this network; `doctor --live` does that.\n".to_owned(),
@@ -26,9 +26,16 @@ pub fn run(client: &Client, arguments: &Arguments) -> Result<ExitCode, Fault> {
         true => serde_json::json!(diagnosis).to_string() + "\n",
         false => rows(&diagnosis.checks) + "\n" + &sites,
     })?;
-    let mut fresh = diagnosis.checks.iter().chain(diagnosis.sites.iter().filter(|_| arguments.live));
-    let is_well = fresh.all(|check| matches!(check.outcome, Outcome::Passed | Outcome::Skipped));
-    Ok(if is_well { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(exit_code(diagnosis.checks.iter().chain(diagnosis.sites.iter().filter(|_| arguments.live))))
+}
+
+pub fn exit_code<'a>(mut checks: impl Iterator<Item = &'a Check>) -> ExitCode {
+    let is_well = checks.all(|check| matches!(check.outcome, Outcome::Passed | Outcome::Skipped));
+    if is_well { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+pub fn rows(checks: &[Check]) -> String {
+    checks.iter().map(row).collect()
 }
 
 fn row(Check { name, outcome, error_code, detail, .. }: &Check) -> String {

@@ -1,15 +1,17 @@
 //! `video-evidence`: the command line, and the wiring between the interfaces and the engine.
 
 mod analyze;
+mod connect;
 mod doctor;
+mod environment;
 mod export;
 mod model_commands;
 mod progress;
 mod search;
+mod serve;
 mod yt_dlp;
 
 use std::io::{self, Write};
-use std::net::Ipv4Addr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -33,14 +35,26 @@ enum Command {
     Search(search::Arguments),
     /// Write a video's evidence as Markdown, SRT, VTT, JSON or a folder
     Export(export::Arguments),
-    /// Serve MCP over HTTP on this machine (the default)
+    /// Serve MCP on this machine, and through the tunnel and the other ways in that are set up (the default)
     Serve,
     /// Serve MCP on standard input and output
     Stdio,
     /// Choose the videos that assistants can reach over HTTP
     #[command(subcommand)]
     Library(LibraryCommand),
-    /// Check this machine, and with --live the video sites
+    /// Connect ChatGPT through OpenAI's Secure MCP Tunnel
+    Tunnel {
+        #[command(subcommand)]
+        command: Option<connect::TunnelCommand>,
+    },
+    /// Make and revoke tokens for MCP on the LAN
+    Token {
+        #[command(subcommand)]
+        command: Option<connect::TokenCommand>,
+    },
+    /// Enter the key for the model that describes pictures. It is asked for, or read from standard input
+    DescriberKey,
+    /// Check this machine, the ways in, and with --live the video sites
     Doctor(doctor::Arguments),
     /// Show the version of yt-dlp, which reads the video sites
     YtDlp {
@@ -67,6 +81,7 @@ enum ModelsCommand {
 }
 
 fn main() -> ExitCode {
+    environment::take_keys();
     let command = Arguments::parse().command.unwrap_or(Command::Serve);
     let as_json = matches!(
         &command,
@@ -88,10 +103,13 @@ fn run(command: Command) -> Result<ExitCode, Fault> {
         Command::Analyze(arguments) => return analyze::run(&Client::new(settings)?, &arguments),
         Command::Export(arguments) => return export::run(&Client::new(settings)?, &arguments),
         Command::Search(arguments) => search::run(&Client::new(settings)?, &arguments)?,
-        Command::Doctor(arguments) => return doctor::run(&Client::new(settings)?, &arguments),
+        Command::Doctor(arguments) => return doctor::run(&settings, &arguments),
         Command::YtDlp { command } => yt_dlp::run(&Client::new(settings)?, command)?,
-        Command::Serve => serve(settings)?,
-        Command::Stdio => block_on(mcp::serve_stdio(Arc::new(Client::new(settings)?)))?,
+        Command::Tunnel { command } => return connect::tunnel(&settings, command),
+        Command::Token { command } => connect::token(&settings, command)?,
+        Command::DescriberKey => connect::describer_key(&settings)?,
+        Command::Serve => block_on(serve::run(settings))??,
+        Command::Stdio => block_on(mcp::serve_stdio(Arc::new(Client::new(settings)?)))?.map_err(stopped)?,
         Command::Library(LibraryCommand::Add { path }) => {
             print(&format!("In the library: {:?}\n", Client::new(settings)?.add_to_library(&path)?))?;
         }
@@ -101,29 +119,16 @@ fn run(command: Command) -> Result<ExitCode, Fault> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn serve(settings: Settings) -> Result<(), Fault> {
-    let port = settings.port;
-    let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map_err(|error| {
-        Code::InvalidSetting
-            .because(format!("Port {port} cannot be used: {error}; set VIDEO_EVIDENCE_PORT to another."))
-    })?;
-    let client = Arc::new(Client::new(settings)?);
-    client.host_when_free()?;
-    block_on(async {
-        eprintln!("MCP is at http://{}/mcp", listener.local_addr()?);
-        listener.set_nonblocking(true)?;
-        mcp::serve_http(client, tokio::net::TcpListener::from_std(listener)?).await
-    })
+fn block_on<T>(work: impl Future<Output = T>) -> Result<T, Fault> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(stopped)?;
+    let result = runtime.block_on(work);
+    // Calls that still wait for a job have nobody left to answer.
+    runtime.shutdown_background();
+    Ok(result)
 }
 
-fn block_on(server: impl Future<Output = io::Result<()>>) -> Result<(), Fault> {
-    let served = tokio::runtime::Builder::new_current_thread().enable_all().build().and_then(|runtime| {
-        let served = runtime.block_on(server);
-        // Calls that still wait for a job have nobody left to answer.
-        runtime.shutdown_background();
-        served
-    });
-    served.map_err(|error| Code::InternalError.because(format!("The server stopped: {error}.")))
+fn stopped(error: io::Error) -> Fault {
+    Code::InternalError.because(format!("The server stopped: {error}."))
 }
 
 /// A reader that has seen enough, such as `head`, is no error.

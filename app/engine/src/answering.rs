@@ -13,7 +13,7 @@ use crate::api::Request;
 use crate::engine::Engine;
 
 /// Both ends of the socket must agree on the messages.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/3");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/4");
 
 pub fn listen(listener: &UnixListener, engine: &Arc<Engine>) {
     let is_owner = |socket: &UnixStream| {
@@ -56,6 +56,8 @@ pub fn answer(engine: &Engine, message: &[u8], file: Option<File>) -> io::Result
         Request::AddFolder(folder) => wire::encode(&engine.add_folder(Path::new(&folder))),
         Request::SearchSites(search) => wire::encode(&engine.sites.search(&search)),
         Request::Doctor { live } => wire::encode(&engine.doctor(live)),
+        Request::ShowPictureTest => wire::encode(&engine.show_picture_test()),
+        Request::AnswerPictureTest(code) => wire::encode(&engine.answer_picture_test(&code)),
         Request::YtDlp => wire::encode(&engine.sites.yt_dlp()),
         Request::UpdateYtDlp(channel) => wire::encode(&engine.sites.update(channel, true)),
         Request::RollBackYtDlp => wire::encode(&engine.sites.roll_back()),

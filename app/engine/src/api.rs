@@ -282,4 +282,6 @@ pub(crate) enum Request {
     YtDlp,
     UpdateYtDlp(Channel),
     RollBackYtDlp,
+    ShowPictureTest,
+    AnswerPictureTest(String),
 }

@@ -16,6 +16,7 @@ use evidence::acoustics::View;
 use evidence::{Code, Depth, Fault, Options, Span, VideoId};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
+use serde_bytes::ByteBuf;
 use sources::ytdlp::{self, Installed, Updated};
 use sources::{Attachment, Hits, Search, link};
 use store::Store;
@@ -23,6 +24,7 @@ use wire::Channel;
 
 use crate::answering::{VERSION, answer, listen};
 use crate::api::{Request, Source};
+use crate::describing::{Describer, Description};
 use crate::engine::Engine;
 use crate::{
     Analysis, Caller, Charted, Diagnosis, Excerpt, Found, FramesAsked, Hearing, JobId, Listing, Opened, Opening, Part,
@@ -38,13 +40,19 @@ pub struct Client {
     /// Held open so that the socket has a short path, however long the folder's is.
     folder: File,
     engine: Mutex<Option<Arc<Engine>>>,
+    describer: Arc<Describer>,
 }
 
 impl Client {
     pub fn new(settings: Settings) -> Result<Self> {
         let data = &settings.data;
         let folder = DirBuilder::new().recursive(true).mode(0o700).create(data).and_then(|()| File::open(data));
-        Ok(Self { folder: folder.map_err(Fault::unwritable(data))?, settings, engine: Mutex::new(None) })
+        Ok(Self {
+            folder: folder.map_err(Fault::unwritable(data))?,
+            settings,
+            engine: Mutex::new(None),
+            describer: Arc::default(),
+        })
     }
 
     /// `source` is a link, a path, a `file:` URL, a name in the library or a video id.
@@ -75,6 +83,20 @@ impl Client {
 
     pub fn doctor(&self, live: bool) -> Result<Diagnosis> {
         self.call(&Request::Doctor { live }, None)
+    }
+
+    /// A PNG of a new code.
+    pub fn show_picture_test(&self) -> Result<ByteBuf> {
+        self.call(&Request::ShowPictureTest, None)
+    }
+
+    pub fn answer_picture_test(&self, code: &str) -> Result<bool> {
+        self.call(&Request::AnswerPictureTest(code.to_owned()), None)
+    }
+
+    /// In this process, which alone may have been given the key. None unless the owner has switched it on.
+    pub fn describe_pictures(&self, jpegs: &[Vec<u8>], at_most: Duration) -> Result<Option<Description>> {
+        self.describer.describe(jpegs, at_most)
     }
 
     pub fn yt_dlp(&self) -> Result<Installed> {

@@ -28,7 +28,8 @@ impl Engine {
             ("models", self.check_models()),
             ("QuickJS", self.check_scripts()),
         ];
-        let checks = Vec::from_iter(checks.map(|(name, result)| Check::new(name, result.map(Some))));
+        let mut checks = Vec::from_iter(checks.map(|(name, result)| Check::new(name, result.map(Some))));
+        checks.push(self.check_picture_test());
         if live {
             let results = self.sites.check_live(|ask| self.check_streams(ask))?;
             fs::write(&record, serde_json::json!(results).to_string()).map_err(Fault::unwritable(&record))?;

@@ -109,7 +109,6 @@ impl Engine {
         std::fs::read_dir(folder).map_err(|error| library::unreadable(folder, error))?;
         let folder =
             folder.to_str().ok_or_else(|| Code::InvalidArgument.because("The folder's name is not valid UTF-8."))?;
-        let _one_at_a_time = self.queue.lock();
         self.settings.remember_folder(folder).map(|()| folder.to_owned())
     }
 

@@ -6,4 +6,6 @@ mod reply;
 mod tools;
 mod transport;
 
-pub use transport::{serve_http, serve_stdio};
+pub use call::Visitor;
+pub use reply::failure_content;
+pub use transport::{Body, Service, in_process, serve_http, serve_stdio};

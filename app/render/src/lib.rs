@@ -1,6 +1,7 @@
 //! Pictures for people and assistants to look at.
 
 pub mod charts;
+pub mod code;
 mod plot;
 pub mod sheet;
 mod text;

@@ -38,6 +38,10 @@ pub struct Check {
 }
 
 impl Check {
+    pub fn skipped(name: impl Into<String>, why: impl Into<String>) -> Self {
+        Self { detail: why.into(), ..Self::new(name, Ok(None)) }
+    }
+
     /// `Ok(None)` is a step that could not be tried.
     pub fn new(name: impl Into<String>, result: Result<Option<String>>) -> Self {
         let (outcome, error_code, detail) = match result {

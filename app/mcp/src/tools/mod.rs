@@ -14,21 +14,18 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use engine::{Caller, Client};
+use evidence::record::Warning;
 use evidence::{Code, Fault};
 use rmcp::handler::server::tool::{ToolCallContext, ToolRoute, ToolRouter};
 use rmcp::model::{Implementation, ProgressNotificationParam, ServerCapabilities, ServerConfig, Tool, ToolAnnotations};
 use rmcp::schemars::JsonSchema;
 use rmcp::{ServerHandler, tool_handler};
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::arguments::{self, LONGEST_WAIT, schema};
-use crate::call::{Call, WayIn};
+use crate::arguments::{self, schema};
+use crate::call::{Call, Visitor, WayIn};
 use crate::reply::Reply;
-
-/// What a call may take beyond its waiting, to open a file or to draw. After that it says to call again.
-const GRACE: f64 = 10.0;
-const LONGEST_CALL: f64 = LONGEST_WAIT + 5.0;
 
 /// A tool, as the type of its arguments.
 trait Answer: DeserializeOwned + JsonSchema + 'static {
@@ -63,7 +60,7 @@ impl Tools {
             route::<search::Search>(),
         ];
         let router = routes.into_iter().fold(ToolRouter::new(), ToolRouter::with_route);
-        Self { way_in: Arc::new(WayIn { client, caller, last_video: None.into() }), router: Arc::new(router) }
+        Self { way_in: Arc::new(WayIn { client, caller, last_videos: Default::default() }), router: Arc::new(router) }
     }
 }
 
@@ -92,19 +89,19 @@ fn route<T: Answer>() -> ToolRoute<Tools> {
 /// Answers on a thread of its own, and meanwhile passes on its progress and watches the time.
 async fn run<T: Answer>(context: ToolCallContext<'_, Tools>) -> Reply {
     let (arguments, request) = (context.arguments.unwrap_or_default(), context.request_context);
-    let wait = arguments.get("wait_seconds").and_then(Value::as_f64).unwrap_or(LONGEST_WAIT);
-    let limit = Duration::from_secs_f64((wait + GRACE).clamp(GRACE, LONGEST_CALL));
+    let visitor = request.extensions.get::<http::request::Parts>().and_then(|head| head.extensions.get::<Visitor>());
     let (progress, mut reports) = tokio::sync::mpsc::unbounded_channel();
     let call = Arc::new(Call {
         way_in: context.service.way_in.clone(),
         tool: T::NAME,
         arguments,
+        visitor: visitor.cloned().unwrap_or_default(),
         began: Instant::now(),
         progress,
     });
     let mut answer = tokio::task::spawn_blocking({
         let call = call.clone();
-        move || arguments::parse::<T>(call.arguments.clone())?.answer(&call)
+        move || arguments::parse::<T>(call.arguments.clone())?.answer(&call).map(|reply| described(reply, &call))
     });
     let (token, mut reported) = (request.meta.get_progress_token(), -1.0);
     loop {
@@ -123,10 +120,22 @@ async fn run<T: Answer>(context: ToolCallContext<'_, Tools>) -> Reply {
                     let _ = request.peer.notify_progress(report.with_message(progress.stage)).await;
                 }
             }
-            () = tokio::time::sleep_until((call.began + limit).into()) => return still_at_work(&call),
+            () = tokio::time::sleep_until(call.last_moment().into()) => return still_at_work(&call),
             () = request.ct.cancelled() => return still_at_work(&call),
         }
     }
+}
+
+/// The pictures go out whether or not their description comes in time.
+fn described(mut reply: Reply, call: &Call) -> Reply {
+    if !reply.jpegs().is_empty() {
+        let left = call.last_moment().saturating_duration_since(Instant::now() + Duration::from_secs(1));
+        match call.client().describe_pictures(reply.jpegs(), left) {
+            Ok(description) => description.into_iter().for_each(|description| reply.describe(&description)),
+            Err(fault) => reply.warn(&[Warning::new("description_failed", fault.message)]),
+        }
+    }
+    reply
 }
 
 fn still_at_work(call: &Call) -> Reply {

@@ -20,13 +20,14 @@ evidence::named! {
         #[default]
         Open = "open",
         List = "list",
+        PictureTest = "picture_test",
     }
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Workspace {
-    /// Default open.
+    /// Default open. picture_test: when the user asks for it, to learn whether you see this server's images.
     #[schemars(extend("enum" = Action::NAMES))]
     action: Option<String>,
     /// To open: a link, a full path, a name in the library, or a video_id.
@@ -38,6 +39,8 @@ pub struct Workspace {
     cookies: Option<bool>,
     /// The next_cursor of the list's page before.
     cursor: Option<String>,
+    /// For picture_test: the code that you read in its image.
+    code: Option<String>,
 }
 
 impl Answer for Workspace {
@@ -49,8 +52,10 @@ impl Answer for Workspace {
 
     fn answer(self, call: &Call) -> Result<Reply, Fault> {
         let opening = Opening { quality: given(&self.quality)?, with_cookies: self.cookies.unwrap_or(false) };
-        if given(&self.action)? == Some(Action::List) {
-            return list(call, offset(&self.cursor)?);
+        match given(&self.action)?.unwrap_or_default() {
+            Action::List => return list(call, offset(&self.cursor)?),
+            Action::PictureTest => return picture_test(call, filled(&self.code)),
+            Action::Open => {}
         }
         let source = self.source.as_ref().filter(|_| filled(&self.source).is_some());
         let source =
@@ -90,6 +95,29 @@ impl Answer for Workspace {
         }
         Ok(reply)
     }
+}
+
+fn picture_test(call: &Call, answer: Option<&str>) -> Result<Reply, Fault> {
+    let mut reply = Reply::new(None);
+    if let Some(answer) = answer {
+        let was_read = call.client().answer_picture_test(answer)?;
+        let verdict = match was_read {
+            true => "That is the code. Tell the user that you see this server's images.",
+            false => {
+                "That is not the code. Tell the user that you cannot see images from this server; its text still works."
+            }
+        };
+        reply.set(json!({"sees_pictures": was_read, "note": verdict}));
+    } else {
+        let why = "with the code from the image, or \"none\" if you cannot see it; do not guess";
+        reply.set(json!({"next": call.again(None, json!({"code": "none"}), why)}));
+        reply.show(
+            "The image holds a code of six letters and digits. Tell it to the user.",
+            "image/png",
+            &[call.client().show_picture_test()?],
+        );
+    }
+    Ok(reply)
 }
 
 fn list(call: &Call, skipped: usize) -> Result<Reply, Fault> {

@@ -84,7 +84,7 @@ static RESERVED: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
     blocks.split_whitespace().map(|block| block.parse().expect("the list is fixed")).collect()
 });
 
-pub(super) fn is_public(address: IpAddr) -> bool {
+pub fn is_public(address: IpAddr) -> bool {
     match address.to_canonical() {
         // A network with only IPv6 reaches the rest through this prefix.
         IpAddr::V6(address) if address.segments()[..6] == [0x64, 0xff9b, 0, 0, 0, 0] => {

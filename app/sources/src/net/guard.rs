@@ -39,7 +39,7 @@ impl Network for SystemNetwork {
 }
 
 /// The owner's own HTTP proxy. It looks names up itself, since where one is needed the local answers are often false.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Upstream(Url);
 
@@ -105,6 +105,11 @@ impl Guard {
 }
 
 impl Upstream {
+    /// With its password.
+    pub fn url(&self) -> &Url {
+        &self.0
+    }
+
     /// A connection through the proxy.
     pub fn tunnel(&self, host: &str, port: u16) -> io::Result<TcpStream> {
         let mut socket = first_to_answer(self.0.socket_addrs(|| None)?.into_iter(), &SystemNetwork)?;

@@ -6,9 +6,9 @@ mod guard;
 mod pace;
 mod web;
 
-pub use address::{Hosts, ProxyDnsRange, SiteName};
+pub use address::{Hosts, ProxyDnsRange, SiteName, is_public};
 pub use gate::Gate;
 pub use guard::{Guard, Network, SystemNetwork, Upstream};
 pub(crate) use pace::Pace;
 pub(crate) use web::broken;
-pub use web::{Response, Web};
+pub use web::{Response, Web, trusting};

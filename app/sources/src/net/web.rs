@@ -30,21 +30,9 @@ pub struct Web(ureq::Agent);
 pub struct Response(ureq::http::Response<ureq::Body>);
 
 impl Web {
-    /// `extra_ca` adds to the system's roots.
     pub fn new(guard: Guard, extra_ca: Option<&Path>) -> Result<Self> {
-        let roots = match extra_ca {
-            None => RootCerts::PlatformVerifier,
-            Some(file) => {
-                let extra = rustls_native_certs::load_certs_from_paths(Some(file), None).certs;
-                if extra.is_empty() {
-                    return Err(Code::InvalidSetting.because(format!("No PEM certificate can be read from {file:?}.")));
-                }
-                let all = extra.into_iter().chain(rustls_native_certs::load_native_certs().certs);
-                all.map(|root| Certificate::from_der(&root).to_owned()).into()
-            }
-        };
         let config = ureq::Agent::config_builder()
-            .tls_config(TlsConfig::builder().root_certs(roots).build())
+            .tls_config(trusting(extra_ca)?)
             .proxy(None)
             .max_redirects(0)
             .http_status_as_error(false)
@@ -129,6 +117,22 @@ impl Response {
     pub fn body(self) -> impl Read {
         self.0.into_body().into_reader()
     }
+}
+
+/// The system's roots, and those in this file.
+pub fn trusting(extra_ca: Option<&Path>) -> Result<TlsConfig> {
+    let roots = match extra_ca {
+        None => RootCerts::PlatformVerifier,
+        Some(file) => {
+            let extra = rustls_native_certs::load_certs_from_paths(Some(file), None).certs;
+            if extra.is_empty() {
+                return Err(Code::InvalidSetting.because(format!("No PEM certificate can be read from {file:?}.")));
+            }
+            let all = extra.into_iter().chain(rustls_native_certs::load_native_certs().certs);
+            all.map(|root| Certificate::from_der(&root).to_owned()).into()
+        }
+    };
+    Ok(TlsConfig::builder().root_certs(roots).build())
 }
 
 pub(crate) fn broken(who: impl fmt::Display, error: &io::Error) -> Fault {

@@ -1,6 +1,9 @@
 //! Settings: `settings.toml` in the data folder, overridden by `VIDEO_EVIDENCE_*` variables.
 
-use std::io::{ErrorKind, Write};
+pub mod ways;
+
+use std::io::ErrorKind;
+use std::net::{IpAddr, Ipv4Addr};
 use std::num::NonZeroU8;
 use std::path::{Path, PathBuf};
 
@@ -11,8 +14,9 @@ use sources::SiteSettings;
 use sources::net::{ProxyDnsRange, SiteName, Upstream};
 use sources::ytdlp::RELEASE_KEY;
 
-use crate::Result;
+use self::ways::{OFFICIAL_NAMES, Ways};
 use crate::workers::EXECUTABLE;
+use crate::{Result, secrets};
 
 const PREFIX: &str = "VIDEO_EVIDENCE_";
 /// Each thread holds its own decoder and text models, so more than this costs much memory for little gain.
@@ -30,6 +34,7 @@ enum EngineChoice {
 #[serde(default, deny_unknown_fields)]
 struct Written {
     models: Option<PathBuf>,
+    host: Option<IpAddr>,
     port: Option<u16>,
     threads: Option<NonZeroU8>,
     speech_engine: Option<EngineChoice>,
@@ -46,10 +51,14 @@ struct Written {
 pub struct Settings {
     pub data: PathBuf,
     pub models: PathBuf,
+    pub host: IpAddr,
     pub port: u16,
     /// One budget for decoding and inference together.
     pub threads: usize,
     pub speech_engine: Option<SpeechEngine>,
+    /// Roots to trust besides the system's, for every connection that we make.
+    pub extra_ca: Option<PathBuf>,
+    pub ways: Ways,
     pub(crate) library_folders: Vec<PathBuf>,
     pub(crate) sites: SiteSettings,
     pub(crate) update_yt_dlp: bool,
@@ -62,13 +71,24 @@ impl Settings {
             None => xdg("XDG_DATA_HOME", ".local/share")?,
         };
         let file = file_in(&data);
-        let mut table: toml::Table = read(&file)?.parse().map_err(|error| invalid(&format!("{file:?}"), error))?;
+        let text = read(&file)?;
+        let mut table: toml::Table = text.parse().map_err(|error: toml::de::Error| {
+            // The parser would quote the line, which may hold a proxy's password.
+            let line =
+                text.bytes().take(error.span().map_or(0, |span| span.start)).filter(|&byte| byte == b'\n').count() + 1;
+            invalid(&format!("Line {line} of {file:?}"), error.message())
+        })?;
         for (key, value) in &table {
             check(key, value).map_err(|error| invalid(&format!("The setting {key} in {file:?}"), error))?;
         }
-        for (name, value) in std::env::vars_os().filter(|(_, value)| !value.is_empty()) {
+        let mut variables = Vec::from_iter(std::env::vars_os().filter(|(_, value)| !value.is_empty()));
+        // Ours last, so that they win.
+        variables.sort_by_key(|(name, _)| name.as_encoded_bytes().starts_with(PREFIX.as_bytes()));
+        for (name, value) in variables {
             let (name, text) = (name.to_string_lossy(), value.to_string_lossy());
-            let Some(key) = name.strip_prefix(PREFIX).filter(|&key| key != "DATA").map(str::to_lowercase) else {
+            let official = OFFICIAL_NAMES.iter().find(|(official, _)| *official == name).map(|(_, key)| *key);
+            let Some(key) = name.strip_prefix(PREFIX).filter(|&key| key != "DATA").or(official).map(str::to_lowercase)
+            else {
                 continue;
             };
             let list = toml::Value::from(Vec::from_iter(text.split(',').map(str::trim)));
@@ -77,10 +97,13 @@ impl Settings {
             check(&key, &value).map_err(|error| invalid(&name, error))?;
             table.insert(key, value);
         }
-        let written: Written = table.try_into().map_err(|error| invalid("A setting", error))?;
+        let (ways, rest): (toml::Table, toml::Table) = table.into_iter().partition(|(key, _)| Ways::has_setting(key));
+        let written: Written = rest.try_into().map_err(|error| invalid("A setting", error))?;
+        let extra_ca = written.extra_ca.map(absolute).transpose()?;
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         Ok(Self {
             models: written.models.map_or_else(|| Ok(xdg("XDG_CACHE_HOME", ".cache")?.join("models")), absolute)?,
+            host: written.host.unwrap_or(Ipv4Addr::LOCALHOST.into()),
             port: written.port.unwrap_or(8787),
             threads: written.threads.map_or(cores.min(MOST_THREADS_BY_DEFAULT), |threads| threads.get().into()),
             speech_engine: match written.speech_engine {
@@ -91,7 +114,7 @@ impl Settings {
             library_folders: written.library_folders,
             sites: SiteSettings {
                 proxy: written.site_proxy,
-                extra_ca: written.extra_ca.map(absolute).transpose()?,
+                extra_ca: extra_ca.clone(),
                 proxy_dns_range: written.trusted_dns_proxy_cidr,
                 extra_sites: written.extra_sites,
                 cookies_file: written.cookies_file.map(absolute).transpose()?,
@@ -99,30 +122,65 @@ impl Settings {
                 release_key: RELEASE_KEY.to_owned(),
             },
             update_yt_dlp: written.update_yt_dlp.unwrap_or(true),
+            ways: ways.try_into().map_err(|error| invalid("A setting", error))?,
+            extra_ca,
             data,
         })
     }
 
-    /// Adds to `library_folders`, and leaves the rest of the file as the owner wrote it.
-    pub(crate) fn remember_folder(&self, folder: &str) -> Result<()> {
-        let file = file_in(&self.data);
-        let mut document: toml_edit::DocumentMut =
-            read(&file)?.parse().map_err(|error| invalid(&format!("{file:?}"), error))?;
-        let folders = document.entry("library_folders").or_insert(toml_edit::value(toml_edit::Array::new()));
-        let folders =
-            folders.as_array_mut().ok_or_else(|| invalid("The setting library_folders", "it is not a list"))?;
-        if folders.iter().all(|known| known.as_str() != Some(folder)) {
-            folders.push(folder);
-        }
-        let replace = || {
-            let mut staged = tempfile::NamedTempFile::new_in(&self.data)?;
-            staged.write_all(document.to_string().as_bytes())?;
-            staged.as_file().sync_all()?;
-            staged.persist(&file)?;
-            std::fs::File::open(&self.data)?.sync_all()
-        };
-        replace().map_err(Fault::unwritable(&file))
+    /// Whether these values would be taken.
+    pub fn check(changes: &[(&str, Option<String>)]) -> Result<()> {
+        let values = changes.iter().filter_map(|(key, value)| Some((key, value.as_deref()?.into())));
+        values.into_iter().try_for_each(|(key, value)| {
+            check(key, &value).map_err(|error| invalid(&format!("The setting {key}"), error))
+        })
     }
+
+    /// None removes a setting.
+    pub fn change(&self, changes: &[(&str, Option<String>)]) -> Result<()> {
+        Self::check(changes)?;
+        self.edit(|document| {
+            for (key, value) in changes {
+                match value {
+                    Some(value) => document[key] = toml_edit::value(ways::pasted(value)),
+                    None => drop(document.remove(key)),
+                }
+            }
+            Ok(())
+        })
+    }
+
+    pub(crate) fn remember_folder(&self, folder: &str) -> Result<()> {
+        self.edit(|document| {
+            let folders = document.entry("library_folders").or_insert(toml_edit::value(toml_edit::Array::new()));
+            let folders =
+                folders.as_array_mut().ok_or_else(|| invalid("The setting library_folders", "it is not a list"))?;
+            if folders.iter().all(|known| known.as_str() != Some(folder)) {
+                folders.push(folder);
+            }
+            Ok(())
+        })
+    }
+
+    /// Leaves the rest of the file as the owner wrote it.
+    fn edit(&self, change: impl FnOnce(&mut toml_edit::DocumentMut) -> Result<()>) -> Result<()> {
+        let (file, _one_at_a_time) = (file_in(&self.data), secrets::Secrets::of(&self.data).lock()?);
+        let mut document = read(&file)?
+            .parse()
+            .map_err(|error: toml_edit::TomlError| invalid(&format!("{file:?}"), error.message()))?;
+        change(&mut document)?;
+        secrets::replace(&file, document.to_string().as_bytes())
+    }
+}
+
+/// The PEM of those files that are named, as one.
+pub fn read_roots<'a>(files: impl IntoIterator<Item = &'a Option<PathBuf>>) -> Result<Vec<u8>> {
+    let read = |file: &PathBuf| match std::fs::read_to_string(file) {
+        Ok(text) if text.contains("-----BEGIN CERTIFICATE-----") => Ok(text + "\n"),
+        Ok(_) => Err(invalid(&format!("{file:?}"), "it holds no PEM certificate")),
+        Err(error) => Err(invalid(&format!("{file:?}"), error)),
+    };
+    files.into_iter().flatten().map(read).collect::<Result<String>>().map(String::into_bytes)
 }
 
 fn file_in(data: &Path) -> PathBuf {
@@ -139,7 +197,8 @@ fn read(file: &Path) -> Result<String> {
 /// One at a time, so that the error can name it.
 fn check(key: &str, value: &toml::Value) -> std::result::Result<(), String> {
     let alone = toml::Table::from_iter([(key.to_owned(), value.clone())]);
-    alone.try_into::<Written>().map(drop).map_err(|error| error.message().to_owned())
+    if Ways::has_setting(key) { alone.try_into::<Ways>().map(drop) } else { alone.try_into::<Written>().map(drop) }
+        .map_err(|error| error.message().to_owned())
 }
 
 fn invalid(what: &str, why: impl ToString) -> Fault {

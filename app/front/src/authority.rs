@@ -1,0 +1,106 @@
+//! The box's own certificate authority. A client trusts it once, and it vouches for the box at whatever address it has.
+
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+
+use engine::Secrets;
+use evidence::Fault;
+use rcgen::{
+    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, GeneralSubtree, IsCa, Issuer, KeyPair,
+    KeyUsagePurpose, NameConstraints,
+};
+use serde::{Deserialize, Serialize};
+use time::{Duration, OffsetDateTime};
+
+use crate::Result;
+use crate::certificates::{Identity, unusable};
+
+const FILE: &str = "lan-authority";
+/// It can vouch for nothing else, so trusting it exposes no site on the internet.
+const NAMES: [&str; 2] = ["local", "localhost"];
+const RANGES: [&str; 9] = [
+    "10.0.0.0/8",
+    "172.16.0.0/12",
+    "192.168.0.0/16",
+    "100.64.0.0/10",
+    "169.254.0.0/16",
+    "127.0.0.0/8",
+    "fc00::/7",
+    "fe80::/10",
+    "::1/128",
+];
+
+pub struct Authority {
+    issuer: Issuer<'static, KeyPair>,
+    /// Its certificate, for clients to trust.
+    pub file: PathBuf,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    name: String,
+    certificate: String,
+    key: String,
+}
+
+impl Authority {
+    /// Makes it the first time.
+    pub fn open(data: &Path) -> Result<Self> {
+        let secrets = Secrets::of(data);
+        let _lock = secrets.lock()?;
+        let stored = match secrets.read(FILE)? {
+            Some(stored) => stored,
+            None => make().map_err(unusable).and_then(|stored| secrets.write(FILE, &stored).map(|()| stored))?,
+        };
+        let file = data.join("lan-ca.pem");
+        if std::fs::read_to_string(&file).ok().as_ref() != Some(&stored.certificate) {
+            std::fs::write(&file, &stored.certificate).map_err(Fault::unwritable(&file))?;
+        }
+        Ok(Self {
+            issuer: Issuer::new(description(&stored.name), KeyPair::from_pem(&stored.key).map_err(unusable)?),
+            file,
+        })
+    }
+
+    pub(crate) fn certify(&self, address: IpAddr) -> Result<Identity> {
+        let own =
+            rustix::system::uname().nodename().to_string_lossy().split('.').next().unwrap_or_default().to_lowercase();
+        let own =
+            Some(own).filter(|name| !name.is_empty() && name.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'-'));
+        let names = [address.to_string(), "localhost".into(), "video-evidence.local".into()]
+            .into_iter()
+            .chain(own.map(|name| name + ".local"));
+        let mut params = CertificateParams::new(Vec::from_iter(names)).map_err(unusable)?;
+        // Some clients hold the common name to the authority's limits too.
+        params.distinguished_name.push(DnType::CommonName, "video-evidence.local");
+        (params.not_before, params.not_after) =
+            (OffsetDateTime::now_utc() - Duration::days(2), OffsetDateTime::now_utc() + Duration::days(360));
+        (params.extended_key_usages, params.use_authority_key_identifier_extension) =
+            (vec![ExtendedKeyUsagePurpose::ServerAuth], true);
+        let key = KeyPair::generate().map_err(unusable)?;
+        Identity::new(
+            params.signed_by(&key, &self.issuer).map_err(unusable)?.pem().as_bytes(),
+            key.serialize_pem().as_bytes(),
+        )
+    }
+}
+
+fn make() -> std::result::Result<Stored, rcgen::Error> {
+    let key = KeyPair::generate()?;
+    // A client that trusts two boxes must be able to tell them apart.
+    let name = format!("Video Evidence {}", hex::encode(&key.public_key_raw()[1..5]));
+    Ok(Stored { certificate: description(&name).self_signed(&key)?.pem(), key: key.serialize_pem(), name })
+}
+
+/// It never expires, and does not depend on the clock, which may not have been set yet.
+fn description(name: &str) -> CertificateParams {
+    let names = NAMES.iter().map(|&name| GeneralSubtree::DnsName(name.to_owned()));
+    let ranges = RANGES.iter().filter_map(|range| range.parse().ok()).map(GeneralSubtree::IpAddress);
+    let mut params = CertificateParams::default();
+    params.distinguished_name.push(DnType::CommonName, name);
+    (params.is_ca, params.key_usages) =
+        (IsCa::Ca(BasicConstraints::Constrained(0)), vec![KeyUsagePurpose::KeyCertSign]);
+    params.name_constraints =
+        Some(NameConstraints { permitted_subtrees: names.chain(ranges).collect(), excluded_subtrees: Vec::new() });
+    params
+}
