@@ -28,7 +28,10 @@ SEARCH_VIDEOS, SEARCH_HOURS_EACH = 250, 4
 
 class Server:
     def __init__(self, url: str) -> None:
-        self.url, self.seconds, self.text = url, 0.0, ""
+        self.url, self.seconds, self.text, self.images = url, 0.0, "", ""
+
+    def get(self, path: str) -> None:
+        urllib.request.build_opener(urllib.request.ProxyHandler({})).open(self.url.removesuffix("/mcp") + path).close()
 
     def call(self, tool: str, **arguments: Any) -> Head:
         request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": tool, "arguments": arguments}}
@@ -38,6 +41,7 @@ class Server:
             first, *rest = json.load(response)["result"]["content"]
         head: Head = json.loads(first["text"])
         self.text = "".join(block.get("text", "") for block in rest)
+        self.images = "".join(block.get("data", "") for block in rest)
         self.seconds = time.monotonic() - began
         if not head["ok"]:
             sys.exit(f"{tool} {arguments}: {head}")
@@ -52,10 +56,10 @@ class Server:
 
 
 @contextlib.contextmanager
-def serving(program: str, library: Path) -> Iterator[Server]:
-    """With an empty data folder."""
-    with tempfile.TemporaryDirectory() as data:
-        environment = {**os.environ, "VIDEO_EVIDENCE_DATA": data, "VIDEO_EVIDENCE_PORT": "0"}
+def serving(program: str, library: Path, data: Path | None = None) -> Iterator[Server]:
+    """With an empty data folder, unless one is named."""
+    with tempfile.TemporaryDirectory() as empty:
+        environment = {**os.environ, "VIDEO_EVIDENCE_DATA": str(data or empty), "VIDEO_EVIDENCE_PORT": "0"}
         subprocess.run([program, "library", "add", library], env=environment, check=True, stdout=subprocess.DEVNULL)
         with subprocess.Popen([program, "serve"], env=environment, stderr=subprocess.PIPE, text=True) as process:
             try:

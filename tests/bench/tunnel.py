@@ -20,7 +20,7 @@ from urllib.parse import urlsplit
 from compare import HERE, made_videos
 from tools import Table
 
-sys.path.append(str(HERE.parent / "ways_in"))
+sys.path.append(str(HERE.parent / "server"))
 
 from control_plane import KEY, TUNNEL, ControlPlane  # noqa: E402
 from support import LIST, Box, make_certificate, tool  # noqa: E402

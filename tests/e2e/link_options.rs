@@ -112,7 +112,7 @@ fn the_owners_cookies_go_out_only_when_workspace_asks_and_what_they_open_stays_a
         );
         assert_eq!(sites.read("cookies.txt"), cookies.as_bytes());
     }
-    assert_eq!(std::fs::read_dir(sites.path("data/fetched/scratch")).unwrap().count(), 0);
+    assert_eq!(std::fs::read_dir(sites.path("data/scratch")).unwrap().count(), 0);
 }
 
 /// Every name has the one address, and whatever is dialled, the stand-in answers.

@@ -8,6 +8,7 @@ mod hosts;
 mod jobs;
 mod link_faults;
 mod link_options;
+mod link_storage;
 mod links;
 mod looking;
 mod mcp;

@@ -123,7 +123,9 @@ impl Platforms {
             release_key: String::new(),
         };
         change(&mut settings);
-        Sites::new(settings, &self.path("data"), models::Models::new(self.models.clone()), network)
+        std::fs::create_dir_all(self.path("data")).unwrap();
+        let cache = sources::fetch::Cache::new(disk::Disk::new(self.path("data"), None), 1 << 30);
+        Sites::new(settings, cache, models::Models::new(self.models.clone()), network)
     }
 
     pub fn local_copy(&self) -> PathBuf {

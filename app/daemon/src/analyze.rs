@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use engine::{Analysis, Caller, Client, Started, Status};
+use engine::{Analysis, Caller, Client, Opening, Started, Status};
 use evidence::timeline::Timeline;
 use evidence::{Depth, Fault, Options, Recognition, Record};
 
@@ -61,8 +61,18 @@ pub fn run(client: &Client, arguments: &Arguments) -> Result<ExitCode, Fault> {
     Ok(exit_code(record))
 }
 
+/// The video's last analysis, or a standard one if it has had none.
+pub fn last(client: &Client, source: &OsStr) -> Result<Analysis, Fault> {
+    let video = client.open(Caller::Owner, source, Opening::default())?;
+    let options = match video.is_analysed {
+        true => client.find(video.video.id, None)?.options,
+        false => Options::new(Depth::Standard, None, None)?,
+    };
+    complete(client, source, options, false)
+}
+
 /// Waits for an analysis, with a progress bar.
-pub fn complete(client: &Client, source: &OsStr, options: Options, refresh: bool) -> Result<Analysis, Fault> {
+fn complete(client: &Client, source: &OsStr, options: Options, refresh: bool) -> Result<Analysis, Fault> {
     let bar = crate::progress::bar(1000).with_message("opening");
     bar.tick();
     let Started { job, linked_at, .. } = client.start(Caller::Owner, source, options, refresh)?;

@@ -5,10 +5,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use engine::{Analysis, Caller, Client, Opening};
+use engine::{Analysis, Client};
 use evidence::export::{self, Track};
 use evidence::timeline::Timeline;
-use evidence::{Code, Depth, Fault, Options, Record};
+use evidence::{Code, Fault, Record};
 
 use crate::analyze;
 
@@ -54,12 +54,7 @@ pub fn run(client: &Client, arguments: &Arguments) -> Result<ExitCode, Fault> {
     if let Some(taken) = arguments.out.as_ref().filter(|out| out.is_file() && !arguments.force) {
         return Err(Code::InvalidArgument.because(format!("{taken:?} exists; choose another path, or add --force.")));
     }
-    let video = client.open(Caller::Owner, &arguments.source, Opening::default())?;
-    let options = match video.is_analysed {
-        true => client.find(video.video.id.clone(), None)?.options,
-        false => Options::new(Depth::Standard, None, None)?,
-    };
-    let analysis = analyze::complete(client, &arguments.source, options, false)?;
+    let analysis = analyze::last(client, &arguments.source)?;
     let (record, track) = (&analysis.record, arguments.track.unwrap_or_default());
     let text = match format {
         Format::Markdown => export::markdown(record, &[]),

@@ -9,8 +9,10 @@ mod model_commands;
 mod progress;
 mod search;
 mod serve;
+mod storage;
 mod yt_dlp;
 
+use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -42,6 +44,38 @@ enum Command {
     /// Choose the videos that assistants can reach over HTTP
     #[command(subcommand)]
     Library(LibraryCommand),
+    /// Keep a video's evidence, and a link's video too, until it is unpinned
+    Pin {
+        /// A link, a file, a name in the library or a video id. It is analysed first if it has not been
+        source: OsString,
+    },
+    /// Let a pinned video be cleaned away again
+    Unpin { source: OsString },
+    /// Show what the disk holds, and verify the database
+    DiskCheck {
+        #[arg(long)]
+        json: bool,
+    },
+    /// Remove what has expired or is over its quota
+    Cleanup {
+        /// Only say what would go
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Write the settings, the library, the pins and all evidence to a zip file
+    Backup {
+        file: PathBuf,
+        /// Replace the file if it exists
+        #[arg(long)]
+        force: bool,
+    },
+    /// Add what a backup holds
+    Restore {
+        file: PathBuf,
+        /// Also replace the settings and library files that differ from the backup's
+        #[arg(long)]
+        overwrite: bool,
+    },
     /// Connect ChatGPT through OpenAI's Secure MCP Tunnel
     Tunnel {
         #[command(subcommand)]
@@ -72,6 +106,8 @@ enum Command {
 enum LibraryCommand {
     /// Copy a file into the library, or add a folder, which is only ever read
     Add { path: PathBuf },
+    /// Delete a video's evidence and the library's copy of it. Your own files stay
+    Remove { source: OsString },
 }
 
 #[derive(Subcommand)]
@@ -82,6 +118,7 @@ enum ModelsCommand {
 
 fn main() -> ExitCode {
     environment::take_keys();
+    confine::memory::share_heaps();
     let command = Arguments::parse().command.unwrap_or(Command::Serve);
     let as_json = matches!(
         &command,
@@ -113,6 +150,13 @@ fn run(command: Command) -> Result<ExitCode, Fault> {
         Command::Library(LibraryCommand::Add { path }) => {
             print(&format!("In the library: {:?}\n", Client::new(settings)?.add_to_library(&path)?))?;
         }
+        Command::Library(LibraryCommand::Remove { source }) => storage::remove(&Client::new(settings)?, &source)?,
+        Command::Pin { source } => storage::pin(&Client::new(settings)?, &source)?,
+        Command::Unpin { source } => storage::unpin(&Client::new(settings)?, &source)?,
+        Command::DiskCheck { json } => return storage::check(&Client::new(settings)?, json),
+        Command::Cleanup { dry_run } => storage::clean(&Client::new(settings)?, dry_run)?,
+        Command::Backup { file, force } => storage::back_up(&Client::new(settings)?, &file, force)?,
+        Command::Restore { file, overwrite } => storage::restore(&Client::new(settings)?, &file, overwrite)?,
         Command::Models { command: None } => model_commands::list(&settings)?,
         Command::Models { command: Some(ModelsCommand::Fetch) } => model_commands::fetch(&settings)?,
     }

@@ -3,17 +3,19 @@
 use std::fs::File;
 use std::io;
 use std::os::unix::net::{UnixListener, UnixStream};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Instant;
 
 use evidence::Code;
 use wire::Channel;
 
 use crate::api::Request;
-use crate::engine::Engine;
+use crate::engine::{Engine, handed};
 
 /// Both ends of the socket must agree on the messages.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/4");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/5");
 
 pub fn listen(listener: &UnixListener, engine: &Arc<Engine>) {
     let is_owner = |socket: &UnixStream| {
@@ -35,7 +37,27 @@ pub fn answer(engine: &Engine, message: &[u8], file: Option<File>) -> io::Result
             .because("Another version of video-evidence is running on this data folder; restart it.");
         return wire::encode(&Err::<(), _>(fault));
     }
-    match wire::decode::<(String, Request)>(message)?.1 {
+    let request = wire::decode::<(String, Request)>(message)?.1;
+    // Being watched is no reason to stay warm.
+    if !matches!(request, Request::Health | Request::DiskUse { .. }) {
+        *engine.last_request.lock() = Instant::now();
+    }
+    catch_unwind(AssertUnwindSafe(|| carry_out(engine, request, file)))
+        .unwrap_or_else(|_| wire::encode(&Err::<(), _>(Code::InternalError.because("The call hit a bug."))))
+}
+
+fn carry_out(engine: &Engine, request: Request, file: Option<File>) -> io::Result<Vec<u8>> {
+    match request {
+        Request::Pin(video) => wire::encode(&engine.pin(&video)),
+        Request::Unpin(video) => wire::encode(&engine.unpin(&video)),
+        Request::Delete(video) => wire::encode(&engine.delete(&video)),
+        Request::DiskUse { verifies } => wire::encode(&engine.disk_use(verifies)),
+        Request::Clean { is_dry_run } => wire::encode(&engine.clean(is_dry_run)),
+        Request::BackUp => wire::encode(&handed(file).and_then(|file| engine.back_up(file))),
+        Request::Restore { overwrites } => {
+            wire::encode(&handed(file).and_then(|file| engine.restore(file, overwrites)))
+        }
+        Request::Health => wire::encode(&crate::Result::Ok(engine.health())),
         Request::Start { source, options, refresh } => wire::encode(&engine.start_job(source, file, options, refresh)),
         Request::Find { video, depth } => wire::encode(&engine.find(&video, depth)),
         Request::Open(source, opening) => wire::encode(&engine.open(source, file, opening)),

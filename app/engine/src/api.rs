@@ -284,4 +284,20 @@ pub(crate) enum Request {
     RollBackYtDlp,
     ShowPictureTest,
     AnswerPictureTest(String),
+    Pin(VideoId),
+    Unpin(VideoId),
+    Delete(VideoId),
+    DiskUse {
+        verifies: bool,
+    },
+    Clean {
+        is_dry_run: bool,
+    },
+    /// The file to write comes with the request.
+    BackUp,
+    /// The backup comes with the request.
+    Restore {
+        overwrites: bool,
+    },
+    Health,
 }

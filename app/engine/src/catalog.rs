@@ -19,7 +19,7 @@ use crate::library::{self, unreadable};
 use crate::sidecars::{self, Sidecar};
 use crate::supplier::Supplier;
 use crate::workers::Input;
-use crate::{Caller, Result, Settings, VideoInfo};
+use crate::{Caller, Result, Settings, VideoInfo, pins};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Video {
@@ -55,8 +55,7 @@ impl Reach {
     pub fn holds(&self, video: &Video) -> bool {
         match self {
             Self::Library(roots) if video.is_private => {
-                let mut paths = video.library_path.iter().chain([&video.path]).map(Path::new);
-                paths.any(|path| roots.iter().any(|root| path.starts_with(root)))
+                video.paths().any(|path| roots.iter().any(|root| path.starts_with(root)))
             }
             _ => true,
         }
@@ -71,6 +70,18 @@ impl Reach {
 impl Video {
     pub fn path(&self) -> &Path {
         Path::new(&self.path)
+    }
+
+    /// Where its file may be.
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        [&self.path].into_iter().chain(&self.library_path).map(Path::new)
+    }
+
+    /// As it is known once the data folder is somewhere else.
+    pub fn moved(self, from: &Path, to: &Path) -> Self {
+        let moved =
+            |path: OsString| Path::new(&path).strip_prefix(from).map_or(path.clone(), |rest| to.join(rest).into());
+        Self { path: moved(self.path), library_path: self.library_path.map(moved), ..self }
     }
 
     pub fn of_link(id: VideoId, remote: Remote, probe: Probe, caption_files: String, is_private: bool) -> Self {
@@ -120,7 +131,7 @@ pub struct OpenVideo {
 
 /// While this stays the same, so does a file's content.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-struct Stamp {
+pub struct Stamp {
     inode: u64,
     bytes: u64,
     modified: (i64, i64),
@@ -166,7 +177,7 @@ pub fn video(store: &Store, id: &VideoId) -> Result<Video> {
     store.get(Table::Videos, &id.0)?.ok_or_else(unknown)
 }
 
-fn unknown() -> Fault {
+pub fn unknown() -> Fault {
     Code::NotFound.because("No video has this id; open or analyse the video to get one.")
 }
 
@@ -214,8 +225,9 @@ fn enter(
     let (stamp, file) = (Stamp::of(&file).map_err(|error| unreadable(path, error))?, Arc::new(file));
     // A caller who asks again while a large file is being read waits for that reading, and does not start another.
     let _reading = READING[stamp.inode as usize % READING.len()].lock();
-    let (id, probe) = match remembered(store, path, stamp)? {
-        Some(id) => video(store, &id).map(|video| (id, video.probe))?,
+    let known = remembered(store, path, stamp)?.map(|id| store.get::<Video>(Table::Videos, &id.0)).transpose()?;
+    let (id, probe) = match known.flatten() {
+        Some(video) => (video.id, video.probe),
         None => {
             // First, so that a large file that is not a video is refused at once.
             let probe = crate::workers::probe(&Input::File(file.clone()))?;
@@ -247,24 +259,36 @@ pub fn title_of(path: &Path) -> String {
     one_line(&path.file_stem().unwrap_or_default().to_string_lossy())
 }
 
-/// Opens a video where it was last found, and only if the content there is still the same.
+/// Opens a video in its pin or where it was last found, and only if the content there is still the same.
 pub fn reopen(store: &Store, sites: &Arc<Sites>, video: Video) -> Result<OpenVideo> {
+    let pin = pins::folder(&store.disk.data, &video.id);
     if let Some(remote) = &video.remote {
-        return Ok(OpenVideo { input: Input::Link(Supplier::new(sites, remote)), video, stamp: None });
+        return Ok(OpenVideo { input: Input::Link(Supplier::new(sites, remote).preferring(pin)), video, stamp: None });
     }
-    let path = Path::new(&video.path);
-    let gone = || {
+    let pinned = pin.join(pins::ATTACHMENT);
+    let found = video.paths().chain([pinned.as_path()]).find_map(|path| {
+        // The lock keeps a fetched file from being removed.
+        open_at(store, path, &video.id)
+            .filter(|(file, _)| !path.starts_with(&sites.cache.folder) || file.lock_shared().is_ok())
+    });
+    let (file, stamp) = found.ok_or_else(|| {
         Code::SourceUnavailable
             .because("The video's file has been moved or changed; analyse it again from where it is now.")
-    };
-    let file = library::open(path).map_err(|_| gone())?;
-    let stamp = Stamp::of(&file).map_err(|_| gone())?;
-    let id = remembered(store, path, stamp)?.map_or_else(|| content_id(&file).map_err(|_| gone()), Ok)?;
-    if id == video.id {
-        Ok(OpenVideo { video, input: Input::File(file.into()), stamp: Some(stamp) })
-    } else {
-        Err(gone())
-    }
+    })?;
+    Ok(OpenVideo { video, input: Input::File(file.into()), stamp: Some(stamp) })
+}
+
+/// The file at a path, if it is this video.
+pub fn open_at(store: &Store, path: &Path, video: &VideoId) -> Option<(File, Stamp)> {
+    let file = library::open(path).ok()?;
+    let stamp = Stamp::of(&file).ok()?;
+    let id = remembered(store, path, stamp).ok().flatten().or_else(|| {
+        let id = content_id(&file).ok().filter(|id| id == video)?;
+        // It only saves reading the file next time.
+        let _ = store.put(Table::Files, path.as_os_str().as_bytes(), &KnownFile { stamp, video: id.clone() });
+        Some(id)
+    });
+    (id? == *video).then_some((file, stamp))
 }
 
 /// What anyone may ask for: a video id, a file in the library, or the path of a video that the owner analysed.

@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use disk::Disk;
 use evidence::acoustics::View;
 use evidence::{Code, Depth, Fault, Options, Span, VideoId};
 use parking_lot::Mutex;
@@ -27,8 +28,9 @@ use crate::api::{Request, Source};
 use crate::describing::{Describer, Description};
 use crate::engine::Engine;
 use crate::{
-    Analysis, Caller, Charted, Diagnosis, Excerpt, Found, FramesAsked, Hearing, JobId, Listing, Opened, Opening, Part,
-    Pictured, Progress, Result, Settings, Started, VideoInfo, library, sidecars,
+    Analysis, Caller, Charted, Cleaned, Deleted, Diagnosis, DiskUse, Excerpt, Found, FramesAsked, Health, Hearing,
+    JobId, Listing, Opened, Opening, Part, Pictured, Progress, Restored, Result, Settings, Started, VideoInfo, library,
+    sidecars,
 };
 
 /// Another process may hold the database and not be listening yet.
@@ -47,6 +49,7 @@ impl Client {
     pub fn new(settings: Settings) -> Result<Self> {
         let data = &settings.data;
         let folder = DirBuilder::new().recursive(true).mode(0o700).create(data).and_then(|()| File::open(data));
+        disk::log::open(data);
         Ok(Self {
             folder: folder.map_err(Fault::unwritable(data))?,
             settings,
@@ -176,11 +179,36 @@ impl Client {
         Ok(())
     }
 
-    /// Whether an engine answers.
-    pub fn check(&self) -> Result<()> {
-        self.find(VideoId(String::new()), None)
-            .map(drop)
-            .or_else(|fault| if fault.code == Code::NotFound { Ok(()) } else { Err(fault) })
+    pub fn health(&self) -> Result<Health> {
+        self.call(&Request::Health, None)
+    }
+
+    pub fn pin(&self, video: VideoId) -> Result<()> {
+        self.call(&Request::Pin(video), None)
+    }
+
+    pub fn unpin(&self, video: VideoId) -> Result<()> {
+        self.call(&Request::Unpin(video), None)
+    }
+
+    pub fn delete(&self, video: VideoId) -> Result<Deleted> {
+        self.call(&Request::Delete(video), None)
+    }
+
+    pub fn disk_use(&self, verifies: bool) -> Result<DiskUse> {
+        self.call(&Request::DiskUse { verifies }, None)
+    }
+
+    pub fn clean(&self, is_dry_run: bool) -> Result<Cleaned> {
+        self.call(&Request::Clean { is_dry_run }, None)
+    }
+
+    pub fn back_up(&self, to: &File) -> Result<()> {
+        self.call(&Request::BackUp, Some(to))
+    }
+
+    pub fn restore(&self, backup: &Path, overwrites: bool) -> Result<Restored> {
+        self.call(&Request::Restore { overwrites }, Some(&library::open(backup)?))
     }
 
     fn socket(&self) -> PathBuf {
@@ -246,7 +274,10 @@ impl Client {
     fn local_engine(&self) -> Result<Option<Arc<Engine>>> {
         let mut slot = self.engine.lock();
         if slot.is_none()
-            && let Some(store) = Store::open(&self.settings.data.join("evidence.redb"))?
+            && let Some(store) = Store::open(
+                Disk::new(self.settings.data.clone(), self.settings.keep_free),
+                self.settings.quotas.evidence,
+            )?
         {
             let listener = self.bind().map_err(Fault::unwritable(&self.settings.data))?;
             let engine = slot.insert(Engine::start(self.settings.clone(), store)).clone();

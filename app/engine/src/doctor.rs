@@ -3,6 +3,7 @@
 use std::fs;
 use std::process::Command;
 
+use evidence::matching::one_line;
 use evidence::signal::Sound;
 use evidence::{Code, Fault, Size, Span, Time};
 use models::Model;
@@ -27,6 +28,8 @@ impl Engine {
             ("yt-dlp", self.sites.yt_dlp().map(|installed| installed.version)),
             ("models", self.check_models()),
             ("QuickJS", self.check_scripts()),
+            ("confinement", self.check_confinement()),
+            ("disk", self.check_room().map(|()| format!("{} free", disk::size(self.store.disk.space().0)))),
         ];
         let mut checks = Vec::from_iter(checks.map(|(name, result)| Check::new(name, result.map(Some))));
         checks.push(self.check_picture_test());
@@ -38,7 +41,7 @@ impl Engine {
         Ok(Diagnosis { checks, sites })
     }
 
-    fn check_models(&self) -> Result<String> {
+    pub fn check_models(&self) -> Result<String> {
         let missing = Model::all().filter(|&model| !model.entry().optional && !self.models.has(model));
         match Vec::from_iter(missing.map(|model| model.to_string())).join(", ") {
             none if none.is_empty() => Ok("all that are needed are here".to_owned()),
@@ -57,6 +60,19 @@ impl Engine {
         match run() {
             Ok(output) if output.stdout == b"cba\n" => Ok("runs scripts".to_owned()),
             _ => Err(Code::ProcessingFailed.because("video-evidence-worker is missing or does not run.")),
+        }
+    }
+
+    /// A worker confines itself, and then tries what it should be unable to do.
+    fn check_confinement(&self) -> Result<String> {
+        let (program, file) = (crate::workers::executable()?, self.settings.data.join(store::FILE));
+        match Command::new(program).arg("try-confinement").args([&self.settings.models, &file]).output() {
+            Ok(output) if output.status.success() && output.stdout.is_empty() => {
+                Ok("workers can open no socket, and no file of yours".to_owned())
+            }
+            Ok(output) => Err(Code::ProcessingFailed
+                .because(one_line(&String::from_utf8_lossy(&[output.stdout, output.stderr].concat())))),
+            Err(error) => Err(crate::workers::crashed(&error)),
         }
     }
 

@@ -4,11 +4,13 @@ use std::fs::File;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use evidence::{Code, Time};
 use models::Models;
 use parking_lot::{Condvar, Mutex, MutexGuard};
+use sources::fetch::Cache;
 use sources::net::SystemNetwork;
 use sources::{Sites, link};
 use store::{Index, Store};
@@ -25,10 +27,8 @@ use crate::stages::Tools;
 use crate::workers::{Input, Worker};
 use crate::{Result, Settings, library};
 
-/// The models and decoders stay warm for this long after their last use, and records ten times as long.
+/// The models, decoders and records stay warm for this long after their last use.
 pub const IDLE: Duration = Duration::from_secs(60);
-/// A command has printed its result and gone by then, so only a server spends time on the index.
-const BEFORE_INDEXING: Duration = Duration::from_secs(2);
 
 pub struct Engine {
     pub settings: Settings,
@@ -42,6 +42,12 @@ pub struct Engine {
     pub records: Records,
     /// Opened when it is first needed.
     pub index: Mutex<Option<Index>>,
+    /// Held while the library's copies or the pins are changed or backed up.
+    pub owners_files: Mutex<()>,
+    pub last_request: Mutex<Instant>,
+    /// A full disk has stopped a job.
+    pub is_starved: AtomicBool,
+    has_worked: AtomicBool,
 }
 
 pub struct Resolved {
@@ -53,10 +59,25 @@ pub struct Resolved {
 
 impl Engine {
     pub fn start(settings: Settings, store: Store) -> Arc<Self> {
+        crate::workers::limit(settings.worker_limits);
         let (models, senses) = (Models::new(settings.models.clone()), Worker::senses(&settings));
-        let (queue, changed, glances, records, index) = Default::default();
-        let sites = Sites::new(settings.sites.clone(), &settings.data, models.clone(), Arc::new(SystemNetwork));
-        let engine = Arc::new(Self { settings, store, models, sites, senses, queue, changed, glances, records, index });
+        let cache = Cache::new(store.disk.clone(), settings.quotas.media);
+        let engine = Arc::new(Self {
+            sites: Sites::new(settings.sites.clone(), cache, models.clone(), Arc::new(SystemNetwork)),
+            settings,
+            store,
+            models,
+            senses,
+            queue: Mutex::default(),
+            changed: Condvar::new(),
+            glances: Glances::default(),
+            records: Records::default(),
+            index: Mutex::default(),
+            owners_files: Mutex::default(),
+            last_request: Instant::now().into(),
+            is_starved: false.into(),
+            has_worked: false.into(),
+        });
         for _ in 0..engine.settings.threads {
             let engine = engine.clone();
             std::thread::spawn(move || engine.lane());
@@ -72,6 +93,10 @@ impl Engine {
 
     /// The video that a caller names.
     pub fn resolve(&self, source: Source, file: Option<File>, opening: Opening, revisit: Revisit) -> Result<Resolved> {
+        self.look_up(source, file, opening, revisit).inspect(|resolved| self.note_use(&resolved.video))
+    }
+
+    fn look_up(&self, source: Source, file: Option<File>, opening: Opening, revisit: Revisit) -> Result<Resolved> {
         let opened = |open: OpenVideo| Resolved { video: open.video.clone(), open: Some(open), linked_at: None };
         let (name, caller) = match source {
             Source::Opened(path, sidecars) => {
@@ -100,7 +125,10 @@ impl Engine {
     /// Returns the name that the file has in the library.
     pub fn add_file(&self, name: &std::ffi::OsStr, file: Option<File>, sidecars: &[Sidecar]) -> Result<String> {
         let file = Arc::new(handed(file)?);
+        let captions = sidecars.iter().filter_map(|sidecar| Some(sidecar.bytes.as_ref().ok()?.len() as u64));
+        let _room = self.store.disk.reserve(file.metadata().map_or(0, |file| file.len()) + captions.sum::<u64>())?;
         crate::workers::probe(&Input::File(file.clone()))?;
+        let _one_at_a_time = self.owners_files.lock();
         let path = library::copy_in(&self.settings, &file, name, sidecars)?;
         Ok(path.file_name().unwrap_or_default().to_string_lossy().into_owned())
     }
@@ -117,6 +145,10 @@ impl Engine {
         self.glances.close_unused(Duration::ZERO);
         if self.queue.lock().is_empty() {
             self.senses.stop();
+        }
+        // Where only commands are used, no process is ever idle for long enough to clean.
+        if self.has_worked.load(Relaxed) {
+            self.do_chores(false, false);
         }
     }
 
@@ -146,40 +178,23 @@ impl Engine {
             });
             last = Some((Arc::downgrade(&work), task));
             let result = result.unwrap_or_else(|_| Err(Code::InternalError.because("The analysis hit a bug.")));
-            if queue.finish(&work, task, result)
-                && work.part.is_none()
-                && let Err(fault) = self.conclude(work.job.clone(), work.fault.get().cloned())
-            {
-                eprintln!("video-evidence: {fault}");
+            self.has_worked.store(true, Relaxed);
+            let is_over = queue.finish(&work, task, result) && work.part.is_none();
+            if is_over && let Err(fault) = self.conclude(work.job.clone(), work.fault.get().cloned()) {
+                disk::log::event(fault);
             }
             self.changed.notify_all();
-        }
-    }
-
-    /// Indexes what jobs have found while none runs, so that a search need not, and frees what lies unused.
-    fn keep_house(&self) {
-        let (mut queue, mut last_busy, mut is_indexed) = (self.queue.lock(), Instant::now(), true);
-        loop {
-            let is_quiet =
-                self.changed.wait_for(&mut queue, if is_indexed { IDLE / 4 } else { BEFORE_INDEXING }).timed_out();
-            if !is_quiet || !queue.is_empty() {
-                (last_busy, is_indexed) = (Instant::now(), false);
-            } else if last_busy.elapsed() >= IDLE {
-                self.senses.stop();
+            if is_over {
+                let outcome = work.fault.get().map_or("done".to_owned(), |fault| fault.code.to_string());
+                MutexGuard::unlocked(&mut queue, || {
+                    disk::log::line(format!("job video={} outcome={outcome}", work.job.id.video));
+                    self.update_pin(&work);
+                });
             }
-            let should_index = is_quiet && queue.is_empty() && !std::mem::replace(&mut is_indexed, true);
-            MutexGuard::unlocked(&mut queue, || {
-                self.glances.close_unused(IDLE);
-                self.records.forget_unused();
-                if should_index {
-                    // The next search tries again, and reports what goes wrong.
-                    let _ = self.with_index(|_| Ok(()));
-                }
-            });
         }
     }
 }
 
-fn handed(file: Option<File>) -> Result<File> {
+pub fn handed(file: Option<File>) -> Result<File> {
     file.ok_or_else(|| Code::InternalError.because("The file did not arrive with the request."))
 }

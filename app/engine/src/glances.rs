@@ -95,7 +95,7 @@ impl Engine {
         // A crash breaks every connection to the decoder.
         let twice = |request: &DecoderRequest| {
             ask(request).or_else(|fault: evidence::Fault| {
-                if fault.code.is_from_site() {
+                if fault.code.is_hindrance() {
                     return Err(fault);
                 }
                 glance.idle.lock().clear();

@@ -77,7 +77,7 @@ impl Job {
             Some(job) => job.clone_from(self),
             None => jobs.push(self.clone()),
         }
-        Ok(store.put(Table::Jobs, &self.id.video.0, &jobs)?)
+        store.put(Table::Jobs, &self.id.video.0, &jobs)
     }
 
     /// With the picture that this job reads.
@@ -127,12 +127,12 @@ impl Job {
         stage: Stage,
         numbers: RangeInclusive<u32>,
     ) -> Result<Tiles<T>> {
-        Ok(store.tiles(&self.id.video, &self.recipe(stage), numbers)?)
+        store.tiles(&self.id.video, &self.recipe(stage), numbers)
     }
 
     /// A stage that has one result for the whole video keeps it as its first tile.
     pub fn tile<T: DeserializeOwned>(&self, store: &Store, stage: Stage, tile: Tile) -> Result<Option<Result<T>>> {
-        Ok(store.tile(&self.id.video, &self.recipe(stage), tile)?)
+        store.tile(&self.id.video, &self.recipe(stage), tile)
     }
 
     /// The deepest analysis recognises the speech whatever captions there are, if there is any sound to recognise.

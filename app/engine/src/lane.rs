@@ -1,13 +1,14 @@
 //! One lane's talk with the workers. A lane waits while a worker computes, so the lanes are the thread budget.
 
 use std::io;
+use std::time::Instant;
 
 use evidence::Fault;
 use serde::de::DeserializeOwned;
 use wire::{DecoderMessage, DecoderRequest, SensesRequest};
 
 use crate::Result;
-use crate::workers::{Connection, Worker, crashed};
+use crate::workers::{Connection, Worker, crashed, limits};
 
 /// The connections that a lane keeps from one task to the next of the same job.
 #[derive(Default)]
@@ -27,7 +28,9 @@ impl Lane<'_> {
     pub fn decode<T: DeserializeOwned>(&mut self, request: &DecoderRequest) -> Result<T> {
         let _ahead = self.decoder.supplier().map(|supplier| supplier.prepare_for(request)).transpose()?;
         let mut outgoing = wire::encode(request).map_err(|error| crashed(&error))?;
-        loop {
+        // A decoder that keeps asking is never silent.
+        let deadline = Instant::now() + limits().silence * 4;
+        while Instant::now() < deadline {
             match exchange(self.decoder, &mut self.connections.decoder, &outgoing).and_then(|reply| parse(&reply))? {
                 DecoderMessage::Done(result) => return result,
                 DecoderMessage::Ask(question) => {
@@ -37,6 +40,8 @@ impl Lane<'_> {
                 }
             }
         }
+        self.connections.decoder.take().inspect(|endless| self.decoder.discard(endless));
+        Err(crashed(&io::ErrorKind::TimedOut.into()))
     }
 
     pub fn sense<T: DeserializeOwned>(&mut self, request: &SensesRequest) -> Result<T> {

@@ -5,19 +5,23 @@
 
 mod answering;
 mod api;
+mod backup;
 mod catalog;
 mod client;
 mod describing;
 mod doctor;
 mod engine;
 mod glances;
+mod housekeeping;
 mod job;
+mod keeping;
 mod lane;
 mod library;
 mod linking;
 mod listening;
 mod looking;
 mod picture_test;
+mod pins;
 mod plan;
 mod queue;
 mod reading;
@@ -36,8 +40,12 @@ pub use api::{
     Analysis, CacheStatus, Caller, Diagnosis, Excerpt, Found, FramesAsked, Hearing, JobId, LISTING_CUT, Listed,
     Listing, Opened, Part, Pictured, Progress, SearchResult, Started, Status, VideoInfo,
 };
+pub use backup::Restored;
 pub use client::Client;
 pub use describing::{Description, LONGEST_DESCRIPTION};
+pub use disk::{log, size};
+pub use housekeeping::Health;
+pub use keeping::{Cleaned, Deleted, DiskUse};
 pub use linking::Opening;
 pub use secrets::{Key, Secrets, Service};
 pub use settings::ways::{SafeUrl, Ways};

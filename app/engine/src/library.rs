@@ -109,13 +109,13 @@ pub fn media_files(settings: &Settings) -> Result<(BTreeSet<PathBuf>, bool)> {
 /// caption files are copied beside it.
 pub fn copy_in(settings: &Settings, mut file: &File, name: &OsStr, sidecars: &[Sidecar]) -> Result<PathBuf> {
     const LONGEST_STEM: usize = 200;
-    let folder = copies(settings);
+    let (folder, scratch) = (copies(settings), disk::scratch(&settings.data)?);
     let mut copy = || {
-        fs::create_dir_all(&folder)?;
+        fs::create_dir_all(&folder).and_then(|()| disk::sync_folder(&settings.data))?;
         file.rewind()?;
         let name = Path::new(Path::new(name).file_name().unwrap_or(OsStr::new("video")));
         let stem = name.file_stem().unwrap_or_default().to_string_lossy();
-        let path = place(settings, &mut file, |number| match number {
+        let path = place(scratch.path(), &mut file, |number| match number {
             1 => folder.join(name),
             _ => folder
                 .join(format!("{} ({number})", &stem[..stem.floor_char_boundary(LONGEST_STEM)]))
@@ -125,7 +125,7 @@ pub fn copy_in(settings: &Settings, mut file: &File, name: &OsStr, sidecars: &[S
         for (ending, bytes) in
             sidecars.iter().rev().filter_map(|sidecar| Some((&sidecar.ending, sidecar.bytes.as_ref().ok()?)))
         {
-            place(settings, &mut bytes.as_slice(), |number| {
+            place(scratch.path(), &mut bytes.as_slice(), |number| {
                 // The video's whole name keeps `clip.mp4` and `clip.mkv` apart, where there is room for it.
                 let base = if path.file_name().unwrap_or_default().len() > LONGEST_STEM {
                     path.with_extension("")
@@ -138,16 +138,36 @@ pub fn copy_in(settings: &Settings, mut file: &File, name: &OsStr, sidecars: &[S
                 beside.into()
             })?;
         }
-        File::open(&folder)?.sync_all()?;
+        disk::sync_folder(&folder)?;
         Ok(path)
     };
     copy().map_err(Fault::unwritable(&folder))
 }
 
+/// Whether the file is one that the library made, and not one in a folder that the owner added.
+pub fn is_copy(settings: &Settings, path: &Path) -> Result<bool> {
+    let ours = copies(settings).canonicalize().ok().filter(|ours| path.parent() == Some(ours));
+    let mut added = Settings::load()?.library_folders.into_iter().filter_map(|folder| folder.canonicalize().ok());
+    let is_linked = copies(settings).is_symlink();
+    Ok(ours.is_some_and(|ours| !added.any(|added| added == ours || (is_linked && ours.starts_with(added)))))
+}
+
+/// With the caption files that were copied in beside it.
+pub fn remove_copy(path: &Path) -> Result<()> {
+    for sidecar in sidecars::beside(path, |_| true) {
+        let mut beside = path.as_os_str().to_owned();
+        beside.push(sidecar.ending);
+        let _ = fs::remove_file(beside);
+    }
+    fs::remove_file(path)
+        .and_then(|()| disk::sync_folder(path.parent().unwrap_or(path)))
+        .map_err(Fault::unwritable(path))
+}
+
 /// Writes to the first of the paths, numbered from 1, that is free or has the same content already.
-fn place(settings: &Settings, content: &mut impl io::Read, path_for: impl Fn(u32) -> PathBuf) -> io::Result<PathBuf> {
+fn place(scratch: &Path, content: &mut impl io::Read, path_for: impl Fn(u32) -> PathBuf) -> io::Result<PathBuf> {
     // Outside the library until it is whole, so that a copy cut short is never taken for the file.
-    let mut staged = tempfile::Builder::new().prefix(".copying").tempfile_in(&settings.data)?;
+    let mut staged = tempfile::NamedTempFile::new_in(scratch)?;
     io::copy(content, staged.as_file_mut())?;
     staged.as_file().sync_all()?;
     let mut number = 1;

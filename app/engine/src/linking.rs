@@ -12,7 +12,7 @@ use crate::catalog::{self, OpenVideo, Video};
 use crate::engine::Engine;
 use crate::supplier::Supplier;
 use crate::workers::{self, Input};
-use crate::{Caller, Result, library, sidecars};
+use crate::{Caller, Result, sidecars};
 
 /// How a link is to be opened. None of it affects a file.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -69,6 +69,8 @@ impl Engine {
     pub fn reopen_link(&self, known: Video, opening: Opening, revisit: Revisit) -> Result<Video> {
         let Some(remote) = &known.remote else { return Ok(known) };
         let side = opening.quality.map_or(remote.side, Quality::picture_side);
+        // The site may have changed the video since, and a pin keeps it as it was.
+        let revisit = if self.is_pinned(&known.id) { Revisit::default() } else { revisit };
         let is_lacking =
             (revisit.to_complete && remote.is_incomplete) || (revisit.for_comments && remote.lacks_comments());
         if revisit.afresh {
@@ -110,10 +112,10 @@ impl Engine {
 
     /// It is known by its content, like any file.
     pub fn admit_attachment(&self, attachment: &Attachment) -> Result<OpenVideo> {
-        let path = self.sites.attached(attachment)?;
+        let (file, path) = self.sites.attached(attachment)?;
         let name = attachment.file_name.as_deref().filter(|name| !name.trim().is_empty()).unwrap_or("Attachment");
         let name: String = name.chars().take(200).collect();
-        let open = catalog::admit_copy(&self.store, &path, library::open(&path)?, Path::new(&name));
+        let open = catalog::admit_copy(&self.store, &path, file, Path::new(&name));
         open.inspect_err(|_| drop(std::fs::remove_file(&path)))
     }
 }

@@ -46,7 +46,9 @@ impl Engine {
 
     /// Every tool asks this first, so it is where an id is held against the caller's reach.
     pub fn describe(&self, caller: Caller, video: &VideoId) -> Result<VideoInfo> {
-        Ok(Reach::of(caller, &self.settings)?.video(&self.store, video)?.info())
+        let video = Reach::of(caller, &self.settings)?.video(&self.store, video)?;
+        self.note_use(&video);
+        Ok(video.info())
     }
 
     /// Without a `track`, the one that the last analysis listened to.

@@ -9,7 +9,7 @@ use serde_bytes::ByteBuf;
 use sources::Check;
 
 use crate::engine::Engine;
-use crate::{Result, Settings, secrets};
+use crate::{Result, Settings};
 
 const FILE: &str = "picture-test.json";
 /// None looks like another.
@@ -64,6 +64,6 @@ impl Engine {
     }
 
     fn save_picture_test(&self, test: &Test) -> Result<()> {
-        secrets::replace(&self.settings.data.join(FILE), serde_json::json!(test).to_string().as_bytes())
+        disk::replace(&self.settings.data.join(FILE), serde_json::json!(test).to_string().as_bytes())
     }
 }

@@ -56,7 +56,7 @@ impl Job {
 
     /// Forgets the tiles that failed, or all of them, so that they are made again.
     pub fn forget(&self, store: &Store, probe: &Probe, part: Option<Part>, only_failed: bool) -> Result<()> {
-        Ok(store.remove_tiles(&self.id.video, &self.doomed(store, probe, part, only_failed)?)?)
+        store.remove_tiles(&self.id.video, &self.doomed(store, probe, part, only_failed)?)
     }
 
     fn doomed(

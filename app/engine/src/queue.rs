@@ -3,7 +3,7 @@
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use evidence::Code;
+use evidence::{Code, VideoId};
 
 use crate::schedule::{Schedule, Task};
 use crate::stages::Work;
@@ -72,6 +72,16 @@ impl Queue {
         active.schedule.running.push(task);
         active.begun = true;
         Some((active.work.clone(), task))
+    }
+
+    /// Ends all work on a video. Says whether a lane is still at some.
+    pub fn cancel(&mut self, video: &VideoId) -> bool {
+        for active in self.0.iter_mut().filter(|active| active.work.job.id.video == *video) {
+            active.schedule.waiting.clear();
+            active.work.fault.get_or_init(|| Code::NotFound.because("The owner has deleted this video."));
+        }
+        self.0.retain(|active| active.schedule.left() > 0);
+        self.works().any(|work| work.job.id.video == *video)
     }
 
     /// Says whether that was the work's last task. An error ends the work.

@@ -2,7 +2,6 @@
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
-use std::time::Instant;
 
 use evidence::findings::Tiles;
 use evidence::screen::Seen;
@@ -10,7 +9,7 @@ use evidence::{Record, Tile};
 use lru::LruCache;
 use parking_lot::Mutex;
 
-use crate::engine::{Engine, IDLE};
+use crate::engine::Engine;
 use crate::job::{Job, Stage};
 use crate::{Analysis, Excerpt, JobId, Part, Result};
 
@@ -22,7 +21,6 @@ pub struct Records(Mutex<LruCache<(JobId, Option<Stage>), Kept>>);
 struct Kept {
     revision: u64,
     record: Arc<Record>,
-    used: Instant,
 }
 
 impl Default for Records {
@@ -32,11 +30,8 @@ impl Default for Records {
 }
 
 impl Records {
-    pub fn forget_unused(&self) {
-        let mut kept = self.0.lock();
-        while kept.peek_lru().is_some_and(|(_, oldest)| oldest.used.elapsed() >= IDLE * 10) {
-            kept.pop_lru();
-        }
+    pub fn forget(&self) {
+        self.0.lock().clear();
     }
 }
 
@@ -74,7 +69,7 @@ impl Engine {
             Some(kept) => kept.record,
             None => Arc::new(job.record(&self.store, key.1)?),
         };
-        self.records.0.lock().put(key, Kept { revision, record: record.clone(), used: Instant::now() });
+        self.records.0.lock().put(key, Kept { revision, record: record.clone() });
         Ok((job, record))
     }
 }

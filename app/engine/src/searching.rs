@@ -30,8 +30,10 @@ impl Engine {
         })?;
         let named: HashSet<&VideoId> =
             hits.iter().map(|hit| &hit.video_id).chain(unread.iter().map(|(id, _)| id)).collect();
-        let mut videos: HashMap<VideoId, Video> =
-            named.into_iter().map(|id| Ok((id.clone(), catalog::video(&self.store, id)?))).collect::<Result<_>>()?;
+        let mut videos: HashMap<VideoId, Video> = HashMap::new();
+        for id in named {
+            videos.extend(self.store.get(Table::Videos, &id.0)?.map(|video| (id.clone(), video)));
+        }
         videos.retain(|_, video| reach.holds(video));
         hits.retain(|hit| videos.contains_key(&hit.video_id));
         let (hits, has_more) = search::rank(hits, count);
@@ -61,16 +63,25 @@ impl Engine {
 
     /// Brings the index up to date first. It is derived, so if it cannot be used it is made again.
     pub fn with_index<T>(&self, work: impl Fn(&Index) -> Result<T>) -> Result<T> {
-        let (mut slot, folder) = (self.index.lock(), self.settings.data.join("search"));
+        let (mut slot, folder) = (self.index.lock(), self.settings.data.join(store::INDEX_FOLDER));
         let attempt = |mut index: Index| {
-            index.update(&self.store.revisions()?, |id| self.passages(id))?;
+            let revisions = self.store.revisions()?;
+            match (!index.is_of(&revisions)).then(|| self.check_room()) {
+                None => {}
+                Some(Ok(())) => {
+                    index.update(&revisions, |id| self.passages(id)).map(|()| self.store.measure_index())?
+                }
+                Some(Err(_)) => {
+                    index.fall_behind(&revisions, "not searched in full, since the disk is too full to index it")
+                }
+            }
             work(&index).map(|result| (index, result))
         };
         let first = || attempt(slot.take().map_or_else(|| Index::open(&folder), Ok)?);
         // On some kinds of damage tantivy panics.
         let (index, result) = match catch_unwind(AssertUnwindSafe(first)) {
             Ok(Ok(done)) => done,
-            _ => attempt(Index::empty(&folder)?)?,
+            _ => attempt(self.store.disk.allow_commit().and_then(|()| Index::empty(&folder))?)?,
         };
         *slot = Some(index);
         Ok(result)
@@ -99,16 +110,24 @@ impl Engine {
 
     /// The library's files that have never been opened, and whether there may be more.
     fn unopened(&self) -> Result<(Vec<Listed>, bool)> {
-        let (files, is_cut) = library::media_files(&self.settings)?;
+        let (mut files, is_cut) = library::media_files(&self.settings)?;
         let known: HashSet<Vec<u8>> = self.store.keys(Table::Files)?.into_iter().collect();
-        let unopened =
-            files.into_iter().filter(|path| !known.contains(path.as_os_str().as_encoded_bytes())).map(|path| Listed {
-                id: None,
-                title: catalog::title_of(&path),
-                duration: None,
-                path: path.to_string_lossy().into_owned(),
-                unread: Some(NOT_ANALYSED.to_owned()),
-            });
+        files.retain(|path| !known.contains(path.as_os_str().as_encoded_bytes()));
+        // A video that came from a pin or a backup is known before its file has been opened.
+        if !files.is_empty() {
+            self.store
+                .all::<Video>(Table::Videos)?
+                .iter()
+                .flat_map(Video::paths)
+                .for_each(|path| _ = files.remove(path));
+        }
+        let unopened = files.into_iter().map(|path| Listed {
+            id: None,
+            title: catalog::title_of(&path),
+            duration: None,
+            path: path.to_string_lossy().into_owned(),
+            unread: Some(NOT_ANALYSED.to_owned()),
+        });
         Ok((unopened.collect(), is_cut))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::fs::{self, DirBuilder, File};
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -131,7 +131,7 @@ impl Secrets {
 
     pub fn write(&self, name: &str, value: &impl Serialize) -> Result<()> {
         let text = serde_json::json!(Stored { format: FORMAT, value }).to_string();
-        self.make_folder().and_then(|_| replace(&self.path(name), text.as_bytes()))
+        self.make_folder().and_then(|_| disk::replace(&self.path(name), text.as_bytes()))
     }
 
     /// While it is held, no other process that takes it changes a secret.
@@ -152,17 +152,4 @@ impl Secrets {
     fn path(&self, name: &str) -> PathBuf {
         self.0.join(name).with_extension("json")
     }
-}
-
-/// Whole or not at all, durably, and for its owner's eyes alone.
-pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
-    let write = || {
-        let folder = path.parent().unwrap_or(path);
-        let mut staged = tempfile::NamedTempFile::new_in(folder)?;
-        staged.write_all(bytes)?;
-        staged.as_file().sync_all()?;
-        staged.persist(path)?;
-        File::open(folder)?.sync_all()
-    };
-    write().map_err(Fault::unwritable(path))
 }

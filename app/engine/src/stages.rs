@@ -1,7 +1,7 @@
 //! Carries out each kind of task, and stores its result or its failure.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::OnceLock;
+use std::sync::{Once, OnceLock};
 
 use evidence::findings::Frames;
 use evidence::picks::{frame_count, pick};
@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use render::sheet::{Layout, Page};
 use serde::Serialize;
 use sources::fetch::Ahead;
-use store::Store;
+use store::{Hold, Store};
 use wire::{DecoderRequest, Framing, Grab, Grabbed, StreamKind};
 
 use crate::catalog::OpenVideo;
@@ -41,6 +41,8 @@ pub struct Work {
     pub fetching: Mutex<Option<String>>,
     /// What ended it early.
     pub fault: OnceLock<Fault>,
+    pub pin_updated: Once,
+    _hold: Hold,
 }
 
 /// What a lane brings to a task.
@@ -52,10 +54,24 @@ pub struct Tools<'a> {
 }
 
 impl Work {
-    pub fn new(job: Job, part: Option<Part>, source: OpenVideo) -> Self {
+    pub fn new(job: Job, part: Option<Part>, source: OpenVideo, hold: Hold) -> Self {
         let decoder = Worker::decoder(source.input.clone());
         let (seams, to_hear, picks, grabbed, ahead, fetching, fault) = Default::default();
-        Self { job, part, source, decoder, seams, to_hear, picks, grabbed, ahead, fetching, fault }
+        Self {
+            job,
+            part,
+            source,
+            decoder,
+            seams,
+            to_hear,
+            picks,
+            grabbed,
+            ahead,
+            fetching,
+            fault,
+            pin_updated: Once::new(),
+            _hold: hold,
+        }
     }
 
     /// An error here ends the job. A failure of the task alone is stored as its result.
@@ -113,7 +129,7 @@ impl Work {
     pub fn twice<T>(&self, tools: &mut Tools, work: impl Fn(&mut Lane) -> Result<T>) -> Result<Result<T>> {
         let mut result =
             work(&mut Lane { decoder: &self.decoder, senses: tools.senses, connections: tools.connections });
-        if result.as_ref().is_err_and(|fault| !fault.code.is_from_site()) {
+        if result.as_ref().is_err_and(|fault| !fault.code.is_hindrance()) {
             *tools.connections = Connections::default();
             let decoder = Worker::decoder(self.source.input.clone());
             result =
@@ -125,7 +141,7 @@ impl Work {
             {
                 Err(fault)
             }
-            Err(fault) if fault.code.is_from_site() => Err(fault),
+            Err(fault) if fault.code.is_hindrance() => Err(fault),
             result => Ok(result),
         }
     }
@@ -136,7 +152,7 @@ impl Work {
         if result.is_err() && self.job.tile::<()>(store, stage, tile)?.is_some() {
             return Ok(());
         }
-        Ok(store.put_tile(&self.job.id.video, &self.job.recipe(stage), tile, result)?)
+        store.put_tile(&self.job.id.video, &self.job.recipe(stage), tile, result)
     }
 
     pub fn whole(&self) -> Span {

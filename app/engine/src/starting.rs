@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use evidence::speech::{SpeechEngine, language_code};
@@ -25,6 +26,7 @@ impl Engine {
         let opening = Opening { quality: Some(options.depth.quality()), with_cookies: false };
         let revisit = Revisit { afresh: refresh, to_complete: true, for_comments: options.depth == Depth::Deep };
         let Resolved { video, open, linked_at } = self.resolve(source, file, opening, revisit)?;
+        let _hold = self.store.hold(&video.id);
         let sound_track = video.probe.sound_track(options.sound_track)?;
         let options = Options { sound_track, picture_side: video.picture_side(), ..options };
         let mut job = self.job_for(&video, options, refresh)?;
@@ -47,7 +49,9 @@ impl Engine {
             return Err(Code::ResourceLimit
                 .because("Another analysis of this video is under way; refresh it when that is done."));
         }
-        queue.has_room().or_else(|full| if refresh { Err(full) } else { Ok(()) })?;
+        if refresh {
+            queue.has_room().and_then(|()| self.check_room())?;
+        }
         job.forget(&self.store, &video.probe, None, !refresh)?;
         let is_stored = job.tasks(&self.store, &video.probe, None)?.1.is_empty();
         job.outcome = if is_stored { Outcome::Finished } else { queue.has_room().map(|()| Outcome::Unfinished)? };
@@ -143,6 +147,10 @@ impl Engine {
                 }
                 self.changed.wait_until(&mut queue, deadline);
             }
+            drop(queue);
+            if part.is_none() {
+                self.update_pin(&work);
+            }
             fault = work.fault.get().cloned();
             if fault.is_some() {
                 break;
@@ -153,7 +161,7 @@ impl Engine {
             (None, Outcome::Failed(fault)) => Some(fault),
             (None, Outcome::Finished) => None,
             (None, Outcome::Unfinished | Outcome::OnlyParts) => {
-                Some(Code::StorageError.because("The results could not be stored."))
+                fault.or_else(|| Some(Code::StorageError.because("The results could not be stored.")))
             }
         };
         let stage = if fault.is_some() { "failed" } else { "completed" }.into();
@@ -183,9 +191,9 @@ impl Engine {
         match outcome {
             Some(Outcome::Failed(_)) => Ok(None),
             // A window may have left it something to do again. What is stored can be read without the file.
-            Some(Outcome::Finished) => self
-                .activate(job, None, video, None)
-                .or_else(|fault| if fault.code == Code::SourceUnavailable { Ok(None) } else { Err(fault) }),
+            Some(Outcome::Finished) => self.activate(job, None, video, None).or_else(|fault| {
+                if matches!(fault.code, Code::SourceUnavailable | Code::DiskFull) { Ok(None) } else { Err(fault) }
+            }),
             _ => self.activate(job, part, video, None),
         }
     }
@@ -198,8 +206,11 @@ impl Engine {
         video: Video,
         open: Option<OpenVideo>,
     ) -> Result<Option<Arc<Work>>> {
-        let probe = video.probe.clone();
+        let (probe, hold) = (video.probe.clone(), self.store.hold(&video.id));
         let mut tasks = job.tasks(&self.store, &probe, part)?;
+        if !tasks.1.is_empty() {
+            self.check_room().inspect_err(|_| self.is_starved.store(true, Relaxed))?;
+        }
         // Opening may mean reading the whole file, so it comes before the lock, and the count is taken again after.
         let source = (!tasks.1.is_empty()).then(|| open.map_or_else(|| self.reopen(video), Ok)).transpose()?;
         let mut queue = self.queue.lock();
@@ -211,7 +222,7 @@ impl Engine {
         }
         match (source, tasks) {
             (Some(source), (total, waiting)) if !waiting.is_empty() => {
-                let work = Arc::new(Work::new(job, part, source));
+                let work = Arc::new(Work::new(job, part, source, hold));
                 queue.push(work.clone(), Schedule { waiting, running: Vec::new() }, total)?;
                 self.changed.notify_all();
                 Ok(Some(work))
@@ -221,9 +232,16 @@ impl Engine {
         }
     }
 
-    /// The caller holds the queue's lock.
+    /// The caller holds the queue's lock. A job that a full disk has stopped stays unfinished.
     pub fn conclude(&self, job: Job, fault: Option<Fault>) -> Result<()> {
-        let outcome = fault.or(job.total_failure(&self.store)?).map_or(Outcome::Finished, Outcome::Failed);
-        Job { outcome, ..self.job(&job.id)? }.save(&self.store, false)
+        let saved = match fault {
+            Some(full) if full.code == Code::DiskFull => Err(full),
+            _ => {
+                let outcome = fault.or(job.total_failure(&self.store)?).map_or(Outcome::Finished, Outcome::Failed);
+                Job { outcome, ..self.job(&job.id)? }.save(&self.store, false)
+            }
+        };
+        self.is_starved.fetch_or(saved.as_ref().is_err_and(|fault| fault.code == Code::DiskFull), Relaxed);
+        saved
     }
 }

@@ -1,6 +1,7 @@
 //! Hands a link's bytes to a decoder, which has no network, and fetches ahead of what it is about to read.
 
 use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use evidence::{Span, Time};
@@ -23,15 +24,34 @@ pub struct Supplier {
     ask: Ask,
     /// By [`StreamKind`].
     streams: [Option<Wanted>; 2],
+    pin: Option<PathBuf>,
 }
 
 impl Supplier {
     pub fn new(sites: &Arc<Sites>, remote: &Remote) -> Self {
-        Self { sites: sites.clone(), ask: remote.ask.clone(), streams: [remote.picture(), remote.sound] }
+        Self { sites: sites.clone(), ask: remote.ask.clone(), streams: [remote.picture(), remote.sound], pin: None }
+    }
+
+    /// A stream that is in this folder is not fetched.
+    pub fn preferring(self, pin: PathBuf) -> Self {
+        Self { pin: Some(pin), ..self }
+    }
+
+    pub fn streams(&self) -> Result<Vec<(Wanted, Arc<Stream>)>> {
+        let mut streams = Vec::from_iter(self.streams.into_iter().flatten());
+        streams.dedup();
+        streams.into_iter().map(|wanted| Ok((wanted, self.open(wanted)?))).collect()
     }
 
     fn stream(&self, kind: StreamKind) -> Result<Option<Arc<Stream>>> {
-        self.streams[kind as usize].map(|wanted| self.sites.stream(&self.ask, wanted)).transpose()
+        self.streams[kind as usize].map(|wanted| self.open(wanted)).transpose()
+    }
+
+    fn open(&self, wanted: Wanted) -> Result<Arc<Stream>> {
+        match self.pin.as_ref().map(|pin| pin.join(pinned_name(wanted))).filter(|file| file.exists()) {
+            Some(file) => Stream::whole(&file, self.ask.link.site).map(Arc::new),
+            None => self.sites.stream(&self.ask, wanted),
+        }
     }
 
     /// Until the decoder hangs up.
@@ -84,5 +104,12 @@ impl Supplier {
             DecoderRequest::Probe | DecoderRequest::Tracks | DecoderRequest::Captions => Vec::new(),
         };
         Ok(Some(stream.read_ahead(&spans, true)))
+    }
+}
+
+pub fn pinned_name(wanted: Wanted) -> String {
+    match wanted {
+        Wanted::Picture(side) => format!("picture-{side}.mp4"),
+        Wanted::Sound => "sound.m4a".to_owned(),
     }
 }

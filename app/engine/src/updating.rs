@@ -1,6 +1,5 @@
 //! Keeps yt-dlp up to date while the engine runs, since the sites change under it.
 
-use std::fs;
 use std::time::Duration;
 
 use sources::ytdlp::Channel;
@@ -23,7 +22,7 @@ impl Engine {
             match self.update_if_due(is_broken) {
                 Ok(false) => continue,
                 Ok(true) => {}
-                Err(fault) => eprintln!("video-evidence: {fault}"),
+                Err(fault) => disk::log::event(fault),
             }
             is_broken = false;
         }
@@ -31,16 +30,12 @@ impl Engine {
 
     /// An owner who has never used a link has no traffic on yt-dlp's account.
     fn update_if_due(&self, is_broken: bool) -> Result<bool> {
-        let stamp = self.settings.data.join("yt-dlp.checked");
-        let since = fs::metadata(&stamp).ok().and_then(|stamp| stamp.modified().ok()?.elapsed().ok());
+        let interval = if is_broken { BETWEEN_CHECKS_WHEN_BROKEN } else { BETWEEN_CHECKS };
         let has_links =
             || Result::Ok(self.store.all::<Video>(Table::Videos)?.iter().any(|video| video.remote.is_some()));
-        let is_due =
-            since.is_none_or(|since| since > if is_broken { BETWEEN_CHECKS_WHEN_BROKEN } else { BETWEEN_CHECKS });
-        if !is_due || !(is_broken || has_links()?) {
+        if !self.is_due("updated", interval)? || !(is_broken || has_links()?) {
             return Ok(false);
         }
-        fs::write(&stamp, "").map_err(evidence::Fault::unwritable(&stamp))?;
         match self.sites.update(Channel::Stable, false) {
             // A fix reaches the nightly builds weeks before a release.
             stable if is_broken && !stable.as_ref().is_ok_and(|updated| updated.is_new) => {

@@ -1,24 +1,51 @@
-//! Starts worker processes, and starts them again when they have died.
+//! Starts worker processes under their limits, and starts them again when they have died.
 
 use std::ffi::OsString;
 use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
-use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use evidence::{Code, Fault, Probe};
+use models::{Model, Models};
 use parking_lot::Mutex;
 use wire::{Channel, DecoderMessage, DecoderRequest};
 
+use crate::settings::limits::WorkerLimits;
 use crate::supplier::Supplier;
 use crate::{Result, Settings};
 
 pub const EXECUTABLE: &str = "video-evidence-worker";
-/// Far longer than a tile of 8K takes on a small board. A worker that is silent for longer has hung.
-const LONGEST_SILENCE: Duration = Duration::from_secs(15 * 60);
+/// Opening a file reads little of it.
+const LONGEST_PROBE: Duration = Duration::from_secs(60);
+
+/// A process has one engine, which sets these before it starts any worker.
+static LIMITS: OnceLock<WorkerLimits> = OnceLock::new();
+static FAILURES: AtomicU64 = AtomicU64::new(0);
+
+pub fn limit(limits: WorkerLimits) {
+    LIMITS.get_or_init(|| limits);
+}
+
+pub fn limits() -> WorkerLimits {
+    *LIMITS.wait()
+}
+
+/// How many requests have ended in a crash or a hang.
+pub fn failures() -> u64 {
+    FAILURES.load(Relaxed)
+}
+
+pub fn executable() -> Result<PathBuf> {
+    let path = std::env::current_exe().unwrap_or_default().with_file_name(EXECUTABLE);
+    let missing = || Code::ProcessingFailed.because(format!("{EXECUTABLE} is not beside video-evidence."));
+    Some(path).filter(|path| path.is_file()).ok_or_else(missing)
+}
 
 /// What a decoder decodes.
 #[derive(Clone)]
@@ -31,12 +58,15 @@ pub enum Input {
 pub struct Worker {
     arguments: Vec<OsString>,
     input: Option<Input>,
+    models: Option<Models>,
     process: Mutex<Option<Process>>,
 }
 
 struct Process {
     child: Child,
     control: Channel,
+    /// Those that were there when it was confined. It cannot prepare any that come later.
+    models: Vec<Model>,
 }
 
 /// One lane's line to a worker, served by a thread of its own there.
@@ -56,7 +86,12 @@ impl Drop for Process {
 impl Worker {
     pub fn decoder(input: Input) -> Self {
         let arguments = ["decoder"].into_iter().chain(matches!(input, Input::Link(_)).then_some("link"));
-        Self { arguments: arguments.map(Into::into).collect(), input: Some(input), process: Mutex::new(None) }
+        Self {
+            arguments: arguments.map(Into::into).collect(),
+            input: Some(input),
+            models: None,
+            process: Mutex::new(None),
+        }
     }
 
     pub fn supplier(&self) -> Option<&Supplier> {
@@ -65,18 +100,20 @@ impl Worker {
 
     pub fn senses(settings: &Settings) -> Self {
         let arguments = vec!["senses".into(), settings.models.clone().into(), settings.threads.to_string().into()];
-        Self { arguments, input: None, process: Mutex::new(None) }
+        Self { arguments, input: None, models: Some(Models::new(settings.models.clone())), process: Mutex::new(None) }
     }
 
     pub fn connect(&self) -> io::Result<Connection> {
-        let mut slot = self.process.lock();
-        slot.take_if(|process| !matches!(process.child.try_wait(), Ok(None)));
+        let present =
+            Model::all().filter(|&model| self.models.as_ref().is_some_and(|models| models.has_files_of(model)));
+        let (models, mut slot) = (Vec::from_iter(present), self.process.lock());
+        slot.take_if(|process| !matches!(process.child.try_wait(), Ok(None)) || process.models != models);
         let process = match &mut *slot {
             Some(process) => process,
-            None => slot.insert(self.start()?),
+            None => slot.insert(self.start(models)?),
         };
         let (mut channel, theirs) = Channel::pair()?;
-        channel.give_up_after(LONGEST_SILENCE)?;
+        channel.give_up_after(limits().silence)?;
         process.control.send_bytes(&[], Some(theirs.as_fd()))?;
         if let Some(supplier) = self.supplier().cloned() {
             let (supply, theirs) = Channel::pair()?;
@@ -95,9 +132,9 @@ impl Worker {
         self.process.lock().take();
     }
 
-    fn start(&self) -> io::Result<Process> {
-        let (mut control, theirs) = Channel::pair()?;
-        let child = Command::new(std::env::current_exe()?.with_file_name(EXECUTABLE))
+    fn start(&self, models: Vec<Model>) -> io::Result<Process> {
+        let (control, theirs) = Channel::pair()?;
+        let child = Command::new(executable().map_err(|fault| io::Error::other(fault.message))?)
             .args(&self.arguments)
             .env_clear()
             .envs(std::env::var_os("LD_LIBRARY_PATH").map(|path| ("LD_LIBRARY_PATH", path)))
@@ -113,30 +150,35 @@ impl Worker {
             .process_group(0)
             .spawn()
             .map_err(|error| io::Error::other(format!("{EXECUTABLE} could not be started: {error}")))?;
-        let sent = if let Some(Input::File(video)) = &self.input {
-            control.send_bytes(&[], Some(video.as_fd()))
-        } else {
-            Ok(())
-        };
-        let process = Process { child, control };
-        sent.map(|()| process)
+        let mut process = Process { child, control, models };
+        confine::memory::cap(&process.child, limits().memory)?;
+        if let Some(Input::File(video)) = &self.input {
+            process.control.send_bytes(&[], Some(video.as_fd()))?;
+        }
+        Ok(process)
     }
 }
 
 pub fn crashed(error: &io::Error) -> Fault {
-    Code::ProcessingFailed.because(match error.kind() {
+    let fault = Code::ProcessingFailed.because(match error.kind() {
         io::ErrorKind::UnexpectedEof | io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset => {
             "A worker crashed.".into()
         }
         io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut => "A worker hung, and was ended.".into(),
         _ => format!("A worker failed: {error}."),
-    })
+    });
+    FAILURES.fetch_add(1, Relaxed);
+    disk::log::line(&fault);
+    fault
 }
 
 pub fn probe(input: &Input) -> Result<Probe> {
     let attempt = || {
         let worker = Worker::decoder(input.clone());
         let mut channel = worker.connect()?.channel;
+        if let Input::File(_) = input {
+            channel.give_up_after(limits().silence.min(LONGEST_PROBE))?;
+        }
         channel.send(&DecoderRequest::Probe)?;
         match channel.receive()? {
             DecoderMessage::Done(result) => Ok(result),

@@ -47,6 +47,9 @@ pub enum Code {
     Network,
     ExtractorBroken,
     UpdateRejected,
+    DiskFull,
+    QuotaExceeded,
+    NewerFormat,
 }
 
 impl fmt::Display for Code {
@@ -64,7 +67,14 @@ pub struct Fault {
 
 impl Fault {
     pub fn unwritable(path: &Path) -> impl FnOnce(io::Error) -> Self {
-        move |error| Code::StorageError.because(format!("{path:?} could not be written: {error}."))
+        move |error| {
+            let code = if Self::is_lack_of_room(&error) { Code::DiskFull } else { Code::StorageError };
+            code.because(format!("{path:?} could not be written: {error}."))
+        }
+    }
+
+    pub fn is_lack_of_room(error: &io::Error) -> bool {
+        matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
     }
 }
 
@@ -72,6 +82,11 @@ impl Code {
     /// The bytes could not be had from a site, which says nothing about what they hold.
     pub fn is_from_site(self) -> bool {
         (Self::InvalidUrl as u8..=Self::ExtractorBroken as u8).contains(&(self as u8))
+    }
+
+    /// The work could not be done here and now, which says nothing about the video. Trying again at once is no use.
+    pub fn is_hindrance(self) -> bool {
+        self.is_from_site() || matches!(self, Self::DiskFull | Self::QuotaExceeded)
     }
 
     /// The site will not talk to this address for now, which says nothing about any video.

@@ -143,7 +143,7 @@ impl Public {
             }
             let problem = renewed.err();
             if std::mem::replace(&mut *self.certificate_problem.lock(), problem.clone()) != problem {
-                problem.iter().for_each(|fault| eprintln!("video-evidence: {fault}"));
+                problem.iter().for_each(engine::log::event);
             }
             tokio::time::sleep(pause).await;
         }

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod call;
+mod monitoring;
 mod reply;
 mod tools;
 mod transport;

@@ -4,17 +4,15 @@ use std::convert::Infallible;
 use std::io;
 use std::sync::Arc;
 
-use axum::Json;
-use axum::routing::get;
 use bytes::Bytes;
 use engine::{Caller, Client};
-use http::{Request, Response, StatusCode};
+use http::{Request, Response};
 use http_body_util::Full;
 use http_body_util::combinators::BoxBody;
 use rmcp::ServiceExt;
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::net::TcpListener;
 
 use crate::tools::Tools;
@@ -64,12 +62,6 @@ pub async fn serve_http(client: Arc<Client>, listener: TcpListener) -> io::Resul
     let origins = ["127.0.0.1", "localhost"].map(|host| format!("http://{host}:{port}"));
     let Service(mcp) =
         Service::with(client.clone(), StreamableHttpServerConfig::default().with_allowed_origins(origins));
-    let health = async || Json(json!({"status": "ok", "version": env!("CARGO_PKG_VERSION")}));
-    let readiness = async move || match tokio::task::spawn_blocking(move || client.check()).await {
-        Ok(Ok(())) => (StatusCode::OK, Json(json!({"status": "ready"}))),
-        _ => (StatusCode::SERVICE_UNAVAILABLE, Json(json!({"status": "unavailable"}))),
-    };
-    let routes =
-        axum::Router::new().nest_service("/mcp", mcp).route("/healthz", get(health)).route("/readyz", get(readiness));
+    let routes = crate::monitoring::routes(client).nest_service("/mcp", mcp);
     axum::serve(listener, routes).await
 }

@@ -51,6 +51,11 @@ impl Models {
         model.entry().files().all(|file| is_intact(&self.path(model, &file.name), file))
     }
 
+    /// Without checking them.
+    pub fn has_files_of(&self, model: Model) -> bool {
+        model.entry().files().all(|file| self.path(model, &file.name).exists())
+    }
+
     /// Whether a model is missing, and is not an optional one that was out of reach a short while ago.
     pub fn is_worth_fetching(&self, model: Model) -> bool {
         let failed_ago = || fs::metadata(self.path(model, UNREACHABLE)).ok()?.modified().ok()?.elapsed().ok();

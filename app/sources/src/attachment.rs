@@ -2,13 +2,13 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use evidence::{Code, Fault};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::fetch::Cache;
+use crate::fetch::Growing;
 use crate::link::Site;
 use crate::net::{Hosts, Web, broken};
 use crate::{Result, Sites};
@@ -32,8 +32,8 @@ impl std::fmt::Debug for Attachment {
 }
 
 impl Sites {
-    /// Where the file is. One with the same id is not downloaded again.
-    pub fn attached(&self, Attachment { download_url, file_id, .. }: &Attachment) -> Result<PathBuf> {
+    /// The file, which stays while it is open, and where it is. One with the same id is not downloaded again.
+    pub fn attached(&self, Attachment { download_url, file_id, .. }: &Attachment) -> Result<(File, PathBuf)> {
         if file_id.trim().is_empty() {
             return Err(Code::InvalidArgument.because("The attachment has no file_id."));
         }
@@ -42,21 +42,23 @@ impl Sites {
                 let url = Url::parse(download_url)
                     .map_err(|_| Code::InvalidUrl.because("The attachment's download_url is not valid."))?;
                 let hosts = [Hosts::new(&OPENAI), self.station(Site::Other).guard.hosts.clone()].into_iter().collect();
-                let (web, scratch) = (self.web_for(hosts)?, self.cache.scratch()?);
+                let (web, scratch) = (self.web_for(hosts)?, self.scratch()?);
                 let staged = scratch.path().join("attachment");
                 let mut file = File::create(&staged).map_err(Fault::unwritable(&staged))?;
-                download(&web, &url, &mut file)?;
+                let mut room = self.cache.growing();
+                download(&web, &url, &mut file, &mut room)?;
                 file.sync_all().and_then(|()| fs::rename(&staged, path)).map_err(Fault::unwritable(path))?;
             }
-            Ok(path.to_owned())
+            let file = File::open(path).and_then(|file| file.lock_shared().map(|()| file));
+            Ok((file.map_err(Fault::unwritable(path))?, path.to_owned()))
         })
     }
 }
 
-fn download(web: &Web, url: &Url, file: &mut File) -> Result<()> {
+fn download(web: &Web, url: &Url, file: &mut File, room: &mut Growing) -> Result<()> {
     let (mut furthest, mut fruitless) = (0, 0);
     loop {
-        let fault = match transfer(web, url, file) {
+        let fault = match transfer(web, url, file, room) {
             Err(fault) if fault.code == Code::Network => fault,
             done => return done,
         };
@@ -69,7 +71,7 @@ fn download(web: &Web, url: &Url, file: &mut File) -> Result<()> {
 }
 
 /// Carries on from the file's position if the host allows, and starts again if not.
-fn transfer(web: &Web, url: &Url, file: &mut File) -> Result<()> {
+fn transfer(web: &Web, url: &Url, file: &mut File, room: &mut Growing) -> Result<()> {
     let reached = file.stream_position().map_err(unwritable)?;
     let response =
         web.get(url, &Vec::from_iter((reached > 0).then(|| ("Range".into(), format!("bytes={reached}-")))))?;
@@ -83,7 +85,8 @@ fn transfer(web: &Web, url: &Url, file: &mut File) -> Result<()> {
     };
     file.set_len(position).and_then(|()| file.seek(SeekFrom::Start(position))).map_err(unwritable)?;
     let (mut body, mut buffer) = (response.body(), vec![0; 1 << 16]);
-    while position.max(length.unwrap_or(0)) <= Cache::MOST_BYTES {
+    loop {
+        room.to(length.unwrap_or(0).max(position + buffer.len() as u64))?;
         match body.read(&mut buffer).map_err(|error| broken(WHO, &error))? {
             0 if length.is_some_and(|length| position < length) => {
                 return Err(broken(WHO, &io::ErrorKind::UnexpectedEof.into()));
@@ -92,9 +95,8 @@ fn transfer(web: &Web, url: &Url, file: &mut File) -> Result<()> {
             count => file.write_all(&buffer[..count]).map(|()| position += count as u64).map_err(unwritable)?,
         }
     }
-    Err(Code::ResourceLimit.because("The attachment is over the limit of 4 GB."))
 }
 
 fn unwritable(error: io::Error) -> Fault {
-    Code::StorageError.because(format!("The attachment could not be written: {error}."))
+    Fault::unwritable(Path::new("The attachment"))(error)
 }

@@ -176,7 +176,7 @@ impl Sites {
         let mut waits = [250, 1000].into_iter().map(Duration::from_millis);
         loop {
             pace.await_turn()?;
-            let (answer, fault) = self.run(program, order, self.cache.scratch()?.path())?;
+            let (answer, fault) = self.run(program, order, self.scratch()?.path())?;
             match fault.as_ref().map(|fault| fault.code) {
                 Some(Code::Network)
                     if began.elapsed() < order.longest / 6

@@ -41,7 +41,7 @@ pub struct SiteSettings {
 pub struct Sites {
     pub(crate) settings: SiteSettings,
     pub(crate) versions: Versions,
-    pub(crate) cache: Cache,
+    pub cache: Arc<Cache>,
     pub(crate) offers: Offers,
     pub(crate) updating: Mutex<()>,
     stations: [Station; 3],
@@ -58,7 +58,7 @@ pub(crate) struct Station {
 
 impl Sites {
     /// Only one process at a time may use a data folder.
-    pub fn new(settings: SiteSettings, data: &std::path::Path, models: Models, network: Arc<dyn Network>) -> Arc<Self> {
+    pub fn new(settings: SiteSettings, cache: Arc<Cache>, models: Models, network: Arc<dyn Network>) -> Arc<Self> {
         let others = settings.extra_sites.iter().map(|name| Hosts::domain(&name.0)).collect();
         let station = |(site, hosts)| Station {
             guard: Guard {
@@ -76,8 +76,8 @@ impl Sites {
             [(Site::YouTube, Hosts::new(&YOUTUBE)), (Site::Bilibili, Hosts::new(&BILIBILI)), (Site::Other, others)];
         Arc::new(Self {
             stations: hosts.map(station),
-            versions: Versions::new(models, data.join("yt-dlp")),
-            cache: Cache::new(data.join("fetched")),
+            versions: Versions::new(models, cache.disk.data.join("yt-dlp")),
+            cache,
             offers: Offers::default(),
             updating: Mutex::new(()),
             settings,
@@ -86,6 +86,10 @@ impl Sites {
 
     pub(crate) fn station(&self, site: Site) -> &Station {
         &self.stations[site as usize]
+    }
+
+    pub(crate) fn scratch(&self) -> Result<tempfile::TempDir> {
+        disk::scratch(&self.cache.disk.data)
     }
 
     /// For hosts that yt-dlp never reaches.

@@ -2,6 +2,8 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{IpAddr, SocketAddr, TcpListener, TcpStream};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex};
 
 use evidence::Code;
@@ -101,9 +103,11 @@ fn the_opt_in_range_opens_itself_alone() {
 #[test]
 fn the_gate_relays_only_what_the_guard_allows() {
     let (guard, network) = guard(&[PUBLIC, "10.0.0.1"]);
-    let gate = Gate::open(guard).unwrap();
-    let ask = |request: &str| {
-        let (mut socket, mut status) = (TcpStream::connect(gate.address).unwrap(), [0; 12]);
+    let (gate, way_out) = Gate::open(guard).unwrap();
+    let mut way_out = wire::Channel::from(way_out);
+    let mut ask = |request: &str| {
+        let ((mut socket, theirs), mut status) = (UnixStream::pair().unwrap(), [0; 12]);
+        way_out.send_bytes(&[], Some(theirs.as_fd())).unwrap();
         write!(socket, "{request} HTTP/1.1\r\n\r\nhello").unwrap();
         socket.read_exact(&mut status).unwrap();
         status.ends_with(b"200")

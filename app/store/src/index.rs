@@ -13,6 +13,7 @@ use tantivy::{DocAddress, IndexReader, ReloadPolicy, Searcher, TantivyDocument, 
 
 use crate::{Result, failed};
 
+pub const FOLDER: &str = "search";
 /// Raise it when passages or their terms change.
 const VERSION: u32 = 1;
 const WRITER_BYTES: usize = 24 << 20;
@@ -79,15 +80,27 @@ impl Index {
         &self.contents.videos
     }
 
+    pub fn is_of(&self, revisions: &BTreeMap<VideoId, u64>) -> bool {
+        self.videos().iter().map(|(id, indexed)| (id, &indexed.revision)).eq(revisions)
+    }
+
+    /// In place of an update that cannot be written: each video that has changed gets this shortfall until the next one.
+    pub fn fall_behind(&mut self, revisions: &BTreeMap<VideoId, u64>, why: &str) {
+        for (id, &revision) in revisions {
+            if self.videos().get(id).is_none_or(|indexed| indexed.revision != revision) {
+                self.contents
+                    .videos
+                    .insert(id.clone(), Indexed { revision: u64::MAX, shortfall: Some(why.to_owned()) });
+            }
+        }
+    }
+
     /// Makes it hold just the videos of `revisions`. `read` gives the passages and shortfall of one that has changed.
-    pub fn update<E: From<crate::StoreError>>(
+    pub fn update(
         &mut self,
         revisions: &BTreeMap<VideoId, u64>,
-        read: impl Fn(&VideoId) -> std::result::Result<(Vec<Passage>, Option<String>), E>,
-    ) -> std::result::Result<(), E> {
-        if self.videos().iter().map(|(id, indexed)| (id, &indexed.revision)).eq(revisions) {
-            return Ok(());
-        }
+        read: impl Fn(&VideoId) -> Result<(Vec<Passage>, Option<String>)>,
+    ) -> Result<()> {
         let mut writer = self.index.writer_with_num_threads::<TantivyDocument>(1, WRITER_BYTES).map_err(failed)?;
         let mut videos = self.videos().clone();
         for (id, _) in videos.extract_if(.., |id, indexed| revisions.get(id) != Some(&indexed.revision)) {
@@ -112,7 +125,7 @@ impl Index {
         commit.commit().map_err(failed)?;
         self.contents = contents;
         writer.wait_merging_threads().map_err(failed)?;
-        Ok(self.reader.reload().map_err(failed)?)
+        self.reader.reload().map_err(failed)
     }
 
     /// The hits in the most promising passages, enough to choose `count` from.

@@ -4,7 +4,7 @@
 mod backoff;
 mod bridge;
 mod checks;
-mod command;
+pub mod command;
 mod control;
 mod delivery;
 mod polling;

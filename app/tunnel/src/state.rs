@@ -74,7 +74,7 @@ impl State {
 }
 
 pub fn log(line: &str) {
-    eprintln!("Tunnel: {line}");
+    engine::log::event(format!("Tunnel: {line}"));
 }
 
 fn now() -> Option<DateTime<Utc>> {

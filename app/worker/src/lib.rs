@@ -3,6 +3,7 @@
 //! A worker's standard input is a socket. Each message on it brings another socket, which one thread then serves.
 //! When it closes, for whatever reason, the worker exits, so none outlives its engine.
 
+mod confinement;
 mod decoder;
 mod grab;
 mod input;
@@ -16,12 +17,13 @@ use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 
+use confine::Confinement;
 use wire::Channel;
 
 use crate::input::Input;
 
 /// `decoder`, whose first message brings the video; `decoder link`, where the first on each socket brings one to ask for
-/// bytes on; `senses MODELS LANES`; or the arguments that yt-dlp gives QuickJS.
+/// bytes on; `senses MODELS LANES`; `try-confinement MODELS FILE`; or the arguments that yt-dlp gives QuickJS.
 pub fn run(arguments: &[OsString]) -> io::Result<()> {
     let default_hook = std::panic::take_hook();
     // The other threads could wait for ever on what the broken one held.
@@ -32,18 +34,24 @@ pub fn run(arguments: &[OsString]) -> io::Result<()> {
     let mut control = Channel::from(io::stdin().as_fd().try_clone_to_owned()?);
     match arguments {
         [role] if role == "decoder" => {
+            Confinement::COMPUTE.apply()?;
             let source = media::Source::new(File::from(receive_file(&mut control)?), Vec::new());
             serve(control, move |channel| decoder::serve(channel, Input::file(source.clone())))
         }
-        [role, kind] if role == "decoder" && kind == "link" => serve(control, |mut channel| {
-            let supply = receive_file(&mut channel)?.into();
-            decoder::serve(channel, Input::link(supply))
-        }),
+        [role, kind] if role == "decoder" && kind == "link" => {
+            Confinement::COMPUTE.apply()?;
+            serve(control, |mut channel| {
+                let supply = receive_file(&mut channel)?.into();
+                decoder::serve(channel, Input::link(supply))
+            })
+        }
+        [role, models, file] if role == "try-confinement" => confinement::try_out(models.as_ref(), file.as_ref()),
         [option] if option == "--help" => writeln!(io::stdout(), "{}", script::VERSION),
         [option, file] if option == "--script" => script::run(file.as_ref()),
         [role, models, lanes] if role == "senses" => {
             let lanes = lanes.to_string_lossy().parse().map_err(io::Error::other)?;
             let senses = sensing::Senses::new(models::Models::new(models.into()), lanes);
+            confinement::of_senses(models.as_ref()).apply()?;
             serve(control, move |channel| senses.serve(channel))
         }
         _ => Err(io::Error::other("this program is started by video-evidence, and does nothing by itself")),

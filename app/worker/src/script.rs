@@ -13,6 +13,7 @@ const STACK: usize = 16 << 20;
 
 pub fn run(file: &Path) -> io::Result<()> {
     let source = std::fs::read(file)?;
+    confine::Confinement::COMPUTE.apply()?;
     let thread = std::thread::Builder::new().stack_size(STACK * 2).spawn(|| evaluate(source))?;
     thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }

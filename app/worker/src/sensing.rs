@@ -16,7 +16,9 @@ pub struct Senses {
 }
 
 impl Senses {
+    /// It writes the graphs that are missing, which it cannot once it is confined.
     pub fn new(models: Models, lanes: usize) -> Self {
+        senses::speech::prepare(&models);
         let runtime = Runtime::new(models, lanes);
         Self { listener: Listener::new(runtime.clone()), ocr: Ocr::new(runtime) }
     }

@@ -1,5 +1,6 @@
 //! Settings: `settings.toml` in the data folder, overridden by `VIDEO_EVIDENCE_*` variables.
 
+pub mod limits;
 pub mod ways;
 
 use std::io::ErrorKind;
@@ -14,6 +15,7 @@ use sources::SiteSettings;
 use sources::net::{ProxyDnsRange, SiteName, Upstream};
 use sources::ytdlp::RELEASE_KEY;
 
+use self::limits::{Amount, Positive, Quotas, WorkerLimits};
 use self::ways::{OFFICIAL_NAMES, Ways};
 use crate::workers::EXECUTABLE;
 use crate::{Result, secrets};
@@ -45,6 +47,12 @@ struct Written {
     extra_sites: Vec<SiteName>,
     cookies_file: Option<PathBuf>,
     update_yt_dlp: Option<bool>,
+    evidence_quota: Option<Amount>,
+    media_quota: Option<Amount>,
+    retention_days: Option<Positive>,
+    keep_free: Option<Amount>,
+    worker_memory: Option<Amount>,
+    worker_timeout_seconds: Option<Positive>,
 }
 
 #[derive(Clone, Debug)]
@@ -62,6 +70,9 @@ pub struct Settings {
     pub(crate) library_folders: Vec<PathBuf>,
     pub(crate) sites: SiteSettings,
     pub(crate) update_yt_dlp: bool,
+    pub(crate) quotas: Quotas,
+    pub(crate) keep_free: Option<u64>,
+    pub(crate) worker_limits: WorkerLimits,
 }
 
 impl Settings {
@@ -70,6 +81,8 @@ impl Settings {
             Some(data) => absolute(data)?,
             None => xdg("XDG_DATA_HOME", ".local/share")?,
         };
+        // First, since a newer version may have settings that this one would call invalid.
+        disk::format::check(&data)?;
         let file = file_in(&data);
         let text = read(&file)?;
         let mut table: toml::Table = text.parse().map_err(|error: toml::de::Error| {
@@ -101,11 +114,15 @@ impl Settings {
         let written: Written = rest.try_into().map_err(|error| invalid("A setting", error))?;
         let extra_ca = written.extra_ca.map(absolute).transpose()?;
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let threads = written.threads.map_or(cores.min(MOST_THREADS_BY_DEFAULT), |threads| threads.get().into());
         Ok(Self {
             models: written.models.map_or_else(|| Ok(xdg("XDG_CACHE_HOME", ".cache")?.join("models")), absolute)?,
             host: written.host.unwrap_or(Ipv4Addr::LOCALHOST.into()),
             port: written.port.unwrap_or(8787),
-            threads: written.threads.map_or(cores.min(MOST_THREADS_BY_DEFAULT), |threads| threads.get().into()),
+            threads,
+            quotas: Quotas::new(written.evidence_quota, written.media_quota, written.retention_days),
+            keep_free: written.keep_free.map(|amount| amount.0),
+            worker_limits: WorkerLimits::new(written.worker_memory, written.worker_timeout_seconds, threads),
             speech_engine: match written.speech_engine {
                 None | Some(EngineChoice::Auto) => None,
                 Some(EngineChoice::MoonshineBase) => Some(SpeechEngine::MoonshineBase),
@@ -169,7 +186,7 @@ impl Settings {
             .parse()
             .map_err(|error: toml_edit::TomlError| invalid(&format!("{file:?}"), error.message()))?;
         change(&mut document)?;
-        secrets::replace(&file, document.to_string().as_bytes())
+        disk::replace(&file, document.to_string().as_bytes())
     }
 }
 

@@ -104,11 +104,11 @@ async fn run<T: Answer>(context: ToolCallContext<'_, Tools>) -> Reply {
         move || arguments::parse::<T>(call.arguments.clone())?.answer(&call).map(|reply| described(reply, &call))
     });
     let (token, mut reported) = (request.meta.get_progress_token(), -1.0);
-    loop {
+    let reply = loop {
         tokio::select! {
             answer = &mut answer => {
                 let answer = answer.unwrap_or_else(|_| Err(Code::InternalError.because("The call hit a bug.")));
-                return answer.unwrap_or_else(|fault| Reply::failure(&fault));
+                break answer.unwrap_or_else(|fault| Reply::failure(&fault));
             }
             Some(progress) = reports.recv() => {
                 let percent = f64::from(progress.fraction * 100.0).floor();
@@ -120,10 +120,12 @@ async fn run<T: Answer>(context: ToolCallContext<'_, Tools>) -> Reply {
                     let _ = request.peer.notify_progress(report.with_message(progress.stage)).await;
                 }
             }
-            () = tokio::time::sleep_until(call.last_moment().into()) => return still_at_work(&call),
-            () = request.ct.cancelled() => return still_at_work(&call),
+            () = tokio::time::sleep_until(call.last_moment().into()) => break still_at_work(&call),
+            () = request.ct.cancelled() => break still_at_work(&call),
         }
-    }
+    };
+    crate::monitoring::note_call(T::NAME, &call.visitor.name, &reply.head, call.began.elapsed());
+    reply
 }
 
 /// The pictures go out whether or not their description comes in time.

@@ -23,6 +23,7 @@ use crate::runtime::Lazy;
 use crate::{Result, Runtime};
 pub(crate) use graph::operators;
 use pieces::Part;
+pub use recogniser::prepare;
 use recogniser::{Identified, Recognised, Recogniser, WHISPER_WINDOW};
 use voice::{FRAME, Voice, VoiceDetector, is_silent};
 

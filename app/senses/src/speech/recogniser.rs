@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use evidence::speech::{SAMPLE_RATE, SpeechEngine};
-use models::Model;
+use models::{Model, Models};
 use serde::Deserialize;
 
 use super::align::Place;
-use super::graph::{Architecture, Family, HEADS};
+use super::graph::{self, Architecture, Family, HEADS};
 use super::mel::{self, Mel};
 use super::search::{Found, Rules, search};
 use super::transformer::{Query, Transformer};
@@ -57,26 +57,41 @@ pub struct Recogniser {
     mel: Mel,
 }
 
+/// Rewrites the graphs of the engines that are installed. Loading one reports what went wrong with it.
+pub fn prepare(models: &Models) {
+    for engine in [SpeechEngine::WhisperBase, SpeechEngine::MoonshineBase] {
+        if let Ok((architecture, _)) = describe(models, engine)
+            && models.has(architecture.model)
+        {
+            let _ = graph::prepare(models, &architecture);
+        }
+    }
+}
+
+fn describe(models: &Models, engine: SpeechEngine) -> Result<(Architecture, Generation)> {
+    let (model, family, width, layers) = match engine {
+        SpeechEngine::WhisperBase => (Model::WhisperBase, Family::Whisper, 512, 6),
+        SpeechEngine::MoonshineBase => (Model::MoonshineBase, Family::Moonshine, 416, 8),
+    };
+    let path = |file: &str| models.path(model, file);
+    let generation = match family {
+        Family::Whisper => {
+            serde_json::from_slice(&std::fs::read(path("generation.json"))?).map_err(SenseError::load)?
+        }
+        // Its makers name no timing heads.
+        Family::Moonshine => {
+            let alignment_heads = (0..layers * HEADS).map(|head| (head / HEADS, head % HEADS)).collect();
+            Generation { alignment_heads, ..Generation::default() }
+        }
+    };
+    Ok((Architecture { model, family, width, layers, timing_heads: generation.alignment_heads.clone() }, generation))
+}
+
 impl Recogniser {
     pub fn load(runtime: &Arc<Runtime>, engine: SpeechEngine) -> Result<Self> {
-        let (model, family, width, layers) = match engine {
-            SpeechEngine::WhisperBase => (Model::WhisperBase, Family::Whisper, 512, 6),
-            SpeechEngine::MoonshineBase => (Model::MoonshineBase, Family::Moonshine, 416, 8),
-        };
-        let path = |file: &str| runtime.models.path(model, file);
-        let generation = match family {
-            Family::Whisper => {
-                serde_json::from_slice(&std::fs::read(path("generation.json"))?).map_err(SenseError::load)?
-            }
-            // Its makers name no timing heads.
-            Family::Moonshine => {
-                let alignment_heads = (0..layers * HEADS).map(|head| (head / HEADS, head % HEADS)).collect();
-                Generation { alignment_heads, ..Generation::default() }
-            }
-        };
-        let architecture =
-            Architecture { model, family, width, layers, timing_heads: generation.alignment_heads.clone() };
-        let vocabulary = Vocabulary::read(&path("tokenizer.json"), family)?;
+        let (architecture, generation) = describe(&runtime.models, engine)?;
+        let family = architecture.family;
+        let vocabulary = Vocabulary::read(&runtime.models.path(architecture.model, "tokenizer.json"), family)?;
         Ok(Self {
             family,
             transformer: Transformer::load(runtime, architecture)?,

@@ -2,9 +2,10 @@
 
 mod cache;
 mod index;
+mod opening;
 mod origin;
 mod stream;
 
-pub(crate) use cache::Cache;
+pub use cache::{Cache, Growing};
 pub use index::{Head, SegmentIndex};
 pub use stream::{Ahead, Reader, Stream};

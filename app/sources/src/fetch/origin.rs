@@ -46,10 +46,15 @@ impl Origin {
         Self { sites, ask, wanted, host: AtomicUsize::new(0) }
     }
 
+    pub fn quota(&self) -> u64 {
+        self.sites.cache.quota()
+    }
+
     /// A range that passes the end of the file stops there.
     pub fn fetch(&self, mut range: Range<u64>, is_awaited: bool, sink: Sink) -> Result<()> {
         let site = self.ask.link.site;
         let mut offer = self.sites.offer(&self.ask, Need::Any)?;
+        let _room = self.sites.cache.reserve(range.end - range.start, is_awaited)?;
         let (mut fruitless, mut refusals, mut renewals) = (0, 0, 0);
         while !range.is_empty() {
             let format = offer.formats.choose(self.wanted).ok_or_else(|| sentence(site, Code::NoFormats))?;

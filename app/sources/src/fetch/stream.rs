@@ -1,7 +1,7 @@
-//! One stream as a sparse file, which any number of threads read while it fills. No byte is fetched twice.
+//! One stream as a sparse file, which any number of threads read while it fills. No byte is fetched twice while there is room to keep it.
 
 use std::fs::{self, File, OpenOptions};
-use std::io;
+use std::io::ErrorKind;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -11,11 +11,13 @@ use std::time::{Duration, Instant};
 use evidence::{Code, Fault, Span};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use rangemap::RangeSet;
+use rustix::fs::{FallocateFlags, fallocate};
 use serde::{Deserialize, Serialize};
 
 use super::origin::Origin;
 use super::{Head, SegmentIndex};
 use crate::Result;
+use crate::link::Site;
 
 const HEAD: u64 = 1 << 16;
 /// YouTube slows any range over 10 MiB. A far smaller one lets a reader who comes later find its bytes unclaimed.
@@ -34,12 +36,17 @@ pub struct Stream {
     index: Option<SegmentIndex>,
     state: Mutex<State>,
     changed: Condvar,
+    /// Held while the map is written or bytes are given up, and taken before `state`.
+    mapping: Mutex<()>,
 }
 
 #[derive(Default)]
 struct State {
     stored: Stored,
     unsaved: u64,
+    longest_range: u64,
+    /// What has been read, and so is the first to be given up.
+    consumed: RangeSet<u64>,
     /// On its way.
     claimed: RangeSet<u64>,
     failure: Option<(Instant, Fault)>,
@@ -64,23 +71,35 @@ pub struct Reader {
 pub struct Ahead(#[expect(dead_code, reason = "its fetching thread watches for it to go")] Arc<()>);
 
 impl Stream {
-    pub(super) fn open(path: PathBuf, origin: Option<Origin>) -> Result<Self> {
-        let file = OpenOptions::new().read(true).write(true).create(true).truncate(false).open(&path);
-        let (file, mut stored) = (file.map_err(Fault::unwritable(&path))?, Stored::default());
-        let length = file.metadata().map_err(Fault::unwritable(&path))?.len();
-        if origin.is_none() {
-            stored = Stored { length, present: RangeSet::from_iter((length > 0).then_some(0..length)) };
-        } else if let Some(kept) =
-            fs::read(map_of(&path)).ok().and_then(|bytes| serde_json::from_slice::<Stored>(&bytes).ok())
-        {
-            stored = Some(kept).filter(|kept| kept.length == length).unwrap_or_default();
-        }
+    pub(super) fn ranged(path: &Path, origin: Origin) -> Result<Self> {
+        let file = OpenOptions::new().read(true).write(true).create(true).truncate(false).open(path);
+        let file = file.map_err(Fault::unwritable(path))?;
+        let length = file.metadata().map_err(Fault::unwritable(path))?.len();
+        let kept = fs::read(map_of(path)).ok().and_then(|bytes| serde_json::from_slice::<Stored>(&bytes).ok());
+        Self::open(path, file, kept.filter(|kept| kept.length == length).unwrap_or_default(), Some(origin), true)
+    }
+
+    /// A file that holds all of a stream from this site.
+    pub fn whole(path: &Path, site: Site) -> Result<Self> {
+        let file = File::open(path).map_err(Fault::unwritable(path))?;
+        let length = file.metadata().map_err(Fault::unwritable(path))?.len();
+        let stored = Stored { length, present: RangeSet::from_iter((length > 0).then_some(0..length)) };
+        Self::open(path, file, stored, None, site != Site::Other && length > 0)
+    }
+
+    fn open(path: &Path, file: File, stored: Stored, origin: Option<Origin>, may_have_index: bool) -> Result<Self> {
         // The time of its last use decides what is removed first.
         let _ = file.set_modified(std::time::SystemTime::now());
-        let state = Mutex::new(State { stored, ..State::default() });
-        let mut stream = Self { path, file, origin, index: None, state, changed: Condvar::new() };
+        // The ranges that are on their way at once must fit in a small quota too.
+        let longest_range = origin.as_ref().map_or(0, |origin| LONGEST_RANGE.min(origin.quota() / 32));
+        let (state, (changed, mapping)) =
+            (Mutex::new(State { stored, longest_range, ..State::default() }), Default::default());
+        let mut stream = Self { path: path.to_owned(), file, origin, index: None, state, changed, mapping };
+        if !may_have_index {
+            return Ok(stream);
+        }
         let mut wanted = HEAD;
-        while stream.origin.is_some() {
+        loop {
             stream.fill(0..wanted, true, &|| true)?;
             let mut head = vec![0; wanted.min(stream.length()) as usize];
             stream.file.read_exact_at(&mut head, 0).map_err(Fault::unwritable(&stream.path))?;
@@ -114,6 +133,27 @@ impl Stream {
         let mut state = self.state.lock();
         if !std::mem::replace(&mut state.is_replaced, true) {
             remove(&self.path);
+        }
+    }
+
+    /// Gives up the bytes that have been read, or all of them. Whoever needs them again fetches them again.
+    pub(super) fn shed(&self, all: bool) {
+        let (_mapping, mut state) = (self.mapping.lock(), self.state.lock());
+        let consumed = std::mem::take(&mut state.consumed);
+        let doomed = if all { state.stored.present.clone() } else { consumed };
+        if self.origin.is_none() || state.is_replaced || doomed.is_empty() {
+            return;
+        }
+        // The map goes first, so that it never names bytes that are gone.
+        if fs::remove_file(map_of(&self.path)).is_err_and(|error| error.kind() != ErrorKind::NotFound) {
+            return;
+        }
+        state.unsaved += 1;
+        for range in doomed {
+            let hole = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+            if fallocate(&self.file, hole, range.start, range.end - range.start).is_ok() {
+                state.stored.present.remove(range);
+            }
         }
     }
 
@@ -154,7 +194,9 @@ impl Stream {
         }
         let mut state = self.state.lock();
         state.claimed.remove(claimed);
-        state.failure = fetched.clone().err().map(|fault| (Instant::now(), fault));
+        // Reading ahead runs out of room long before a reader does.
+        let failure = fetched.clone().err().filter(|fault| is_awaited || fault.code != Code::QuotaExceeded);
+        state.failure = failure.map(|fault| (Instant::now(), fault));
         self.changed.notify_all();
         if state.unsaved >= SAVE_AFTER {
             drop(state);
@@ -181,17 +223,13 @@ impl Stream {
 
     /// Bytes are durable before the map names them. Without the map they are only fetched again.
     fn save(&self) {
-        let mut state = self.state.lock();
+        let (_mapping, mut state) = (self.mapping.lock(), self.state.lock());
         if std::mem::take(&mut state.unsaved) > 0 && !state.is_replaced {
             let stored = state.stored.clone();
             drop(state);
-            let write = || -> io::Result<()> {
-                self.file.sync_data()?;
-                let staged = tempfile::NamedTempFile::new_in(self.path.parent().unwrap_or(&self.path))?;
-                fs::write(&staged, serde_json::to_vec(&stored)?)?;
-                Ok(staged.persist(map_of(&self.path)).map(drop)?)
-            };
-            let _ = write();
+            if self.file.sync_data().is_ok() {
+                let _ = disk::replace(&map_of(&self.path), serde_json::json!(stored).to_string().as_bytes());
+            }
         }
     }
 }
@@ -208,7 +246,7 @@ impl State {
         let range = range.start..if self.stored.length > 0 { range.end.min(self.stored.length) } else { range.end };
         let missing = (!range.is_empty()).then(|| Vec::from_iter(self.stored.present.gaps(&range)))?;
         let free = missing.iter().find_map(|gap| self.claimed.gaps(gap).next())?;
-        let free = free.start..free.end.min(free.start + LONGEST_RANGE);
+        let free = free.start..free.end.min(free.start + self.longest_range);
         self.claimed.insert(free.clone());
         Some(free)
     }
@@ -219,6 +257,12 @@ impl Reader {
         Self { stream, last: 0..0 }
     }
 
+    /// For a reader who will go straight on to the end.
+    pub fn read_on(&mut self, position: u64) -> Result<Vec<u8>> {
+        self.stream.fill(position..position + LONGEST_RANGE, true, &|| true)?;
+        self.read(position, LONGEST_RANGE as usize)
+    }
+
     /// Returns as soon as any of the bytes are here. None at all is the end of the file.
     pub fn read(&mut self, position: u64, most: usize) -> Result<Vec<u8>> {
         let stream = &*self.stream;
@@ -226,12 +270,10 @@ impl Reader {
         while position < state.stored.length {
             if let Some(present) = state.stored.present.get(&position) {
                 let mut bytes = vec![0; most.min((present.end - position) as usize)];
-                drop(state);
-                return stream
-                    .file
-                    .read_exact_at(&mut bytes, position)
-                    .map(|()| bytes)
-                    .map_err(Fault::unwritable(&stream.path));
+                // Under the lock, so that they are not given up meanwhile.
+                stream.file.read_exact_at(&mut bytes, position).map_err(Fault::unwritable(&stream.path))?;
+                state.consumed.extend((!bytes.is_empty()).then(|| position..position + bytes.len() as u64));
+                return Ok(bytes);
             }
             if let Some((_, fault)) = state.failure.as_ref().filter(|(at, _)| at.elapsed() < FAILURE_SHARED) {
                 return Err(fault.clone());

@@ -1,32 +1,39 @@
-//! The guard as a proxy on loopback, for one run of yt-dlp.
+//! The guard as a proxy for one run of yt-dlp. Nothing listens: each connection arrives as a socket in a message.
 
-use std::io::{self, Write};
-use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::io::{self, Read, Write};
+use std::net::Shutdown;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
 use evidence::{Code, Fault};
 use parking_lot::Mutex;
+use wire::Channel;
 
-use super::guard::{Guard, read_head};
+use super::guard::{Guard, LONGEST_SILENCE, read_head};
+
+const MOST_CONNECTIONS: usize = 32;
 
 pub struct Gate {
-    pub address: SocketAddr,
-    listener: Arc<TcpListener>,
+    socket: UnixStream,
     refusal: Arc<Mutex<Option<Fault>>>,
 }
 
 impl Gate {
-    pub fn open(guard: Guard) -> io::Result<Self> {
-        let listener = Arc::new(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?);
-        let gate = Self { address: listener.local_addr()?, listener: listener.clone(), refusal: Arc::default() };
+    /// With the end to hand to the client.
+    pub fn open(guard: Guard) -> io::Result<(Self, OwnedFd)> {
+        let (socket, theirs) = UnixStream::pair()?;
+        let (mut channel, gate) = (Channel::from(socket.try_clone()?), Self { socket, refusal: Arc::default() });
         let refusal = gate.refusal.clone();
         std::thread::spawn(move || {
-            for client in listener.incoming().map_while(Result::ok) {
-                let (guard, refusal) = (guard.clone(), refusal.clone());
-                std::thread::spawn(move || pass(client, &guard, &refusal));
+            while let Ok((_, Some(client))) = channel.receive_bytes() {
+                if Arc::strong_count(&refusal) <= MOST_CONNECTIONS {
+                    let (guard, refusal) = (guard.clone(), refusal.clone());
+                    std::thread::spawn(move || pass(client.into(), &guard, &refusal));
+                }
             }
         });
-        Ok(gate)
+        Ok((gate, theirs.into()))
     }
 
     /// Why the last connection that failed was not made. The client is told only that it failed.
@@ -38,12 +45,14 @@ impl Gate {
 impl Drop for Gate {
     fn drop(&mut self) {
         // This wakes the thread that waits for clients.
-        let _ = rustix::net::shutdown(&*self.listener, rustix::net::Shutdown::Both);
+        let _ = self.socket.shutdown(Shutdown::Both);
     }
 }
 
-fn pass(mut client: TcpStream, guard: &Guard, refusal: &Mutex<Option<Fault>>) -> io::Result<()> {
+fn pass(mut client: UnixStream, guard: &Guard, refusal: &Mutex<Option<Fault>>) -> io::Result<()> {
+    client.set_read_timeout(Some(LONGEST_SILENCE))?;
     let (head, mut headers) = (read_head(&mut client)?, [httparse::EMPTY_HEADER; 64]);
+    client.set_read_timeout(None)?;
     let mut request = httparse::Request::new(&mut headers);
     let target = request.parse(&head).ok().filter(|_| request.method == Some("CONNECT")).and(request.path);
     let site = match target.and_then(|target| target.rsplit_once(':')) {
@@ -52,16 +61,15 @@ fn pass(mut client: TcpStream, guard: &Guard, refusal: &Mutex<Option<Fault>>) ->
     };
     let site = site.map_err(|fault| refusal.lock().replace(fault));
     let Ok(site) = site else { return client.write_all(b"HTTP/1.1 502 Not connected\r\nContent-Length: 0\r\n\r\n") };
-    client.set_nodelay(true)?;
     client.write_all(b"HTTP/1.1 200 Connected\r\n\r\n")?;
-    let relay = |mut from: &TcpStream, mut to: &TcpStream| {
-        // Either end's failure is for the other to notice, by the connection closing.
-        let _ = io::copy(&mut from, &mut to);
-        let _ = to.shutdown(Shutdown::Both);
-    };
+    // Either end's failure is for the other to notice, by the connection closing.
+    let relay = |from: &mut dyn Read, to: &mut dyn Write| drop(io::copy(from, to));
     std::thread::scope(|scope| {
-        scope.spawn(|| relay(&client, &site));
-        relay(&site, &client);
-    });
-    Ok(())
+        scope.spawn(|| {
+            relay(&mut &client, &mut &site);
+            site.shutdown(Shutdown::Both)
+        });
+        relay(&mut &site, &mut &client);
+        client.shutdown(Shutdown::Both)
+    })
 }

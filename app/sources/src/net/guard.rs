@@ -120,7 +120,9 @@ impl Upstream {
             request += &format!("Proxy-Authorization: Basic {pair}\r\n");
         }
         socket.write_all((request + "\r\n").as_bytes())?;
+        socket.set_read_timeout(Some(LONGEST_SILENCE))?;
         let (head, mut headers) = (read_head(&mut socket)?, [httparse::EMPTY_HEADER; 64]);
+        socket.set_read_timeout(None)?;
         let mut response = httparse::Response::new(&mut headers);
         response.parse(&head).map_err(io::Error::other)?;
         match response.code.unwrap_or_default() {
@@ -143,15 +145,14 @@ fn first_to_answer(addresses: impl Iterator<Item = SocketAddr>, network: &dyn Ne
 }
 
 /// Byte by byte, since what follows the head belongs to the tunnel.
-pub(super) fn read_head(socket: &mut TcpStream) -> io::Result<Vec<u8>> {
+pub(super) fn read_head(socket: &mut impl Read) -> io::Result<Vec<u8>> {
     const LONGEST: usize = 8192;
-    socket.set_read_timeout(Some(LONGEST_SILENCE))?;
     let (mut head, mut byte) = (Vec::new(), [0]);
     while !head.ends_with(b"\r\n\r\n") && head.len() < LONGEST {
         socket.read_exact(&mut byte)?;
         head.extend(byte);
     }
-    socket.set_read_timeout(None).map(|()| head)
+    Ok(head)
 }
 
 fn unreachable(host: &str) -> impl Fn(io::Error) -> Fault {

@@ -1,24 +1,35 @@
-//! One run of yt-dlp: with a cleared environment, in a folder of its own, and behind the guard.
+//! One run of yt-dlp: with a cleared environment, confined to a folder of its own, and behind the guard.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
+use confine::{Confinement, Freedom};
 use evidence::{Code, Fault};
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::Value;
 
+use super::python::Python;
 use super::refusal;
 use crate::link::Site;
 use crate::net::Gate;
 use crate::{Result, Sites};
 
-const MOST_OUTPUT: u64 = 32 << 20;
+const MOST_OUTPUT: u64 = 64 << 20;
 const MOST_COOKIE_BYTES: u64 = 2 << 20;
-const LAUNCH: &str = "import sys; sys.path.insert(0, sys.argv.pop(1)); import yt_dlp; yt_dlp.main()";
+/// QuickJS, which it starts, may take 1 GiB of this.
+const MOST_MEMORY: u64 = 2 << 30;
+const LAUNCH: &str = include_str!("launch.py");
+/// Only its form matters, since every socket leads to the guard.
+const PROXY: &str = "--proxy=http://127.0.0.1:9";
+#[rustfmt::skip]
+const SYSTEM_FILES: [&str; 11] = [
+    "/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/ssl/openssl.cnf", "/etc/pki/tls/certs", "/etc/pki/ca-trust", "/etc/ca-certificates",
+    "/usr/share/ca-certificates", "/usr/local/share/ca-certificates", "/etc/localtime", "/etc/mime.types", "/dev/urandom",
+];
 const ALWAYS: &str = "--ignore-config --no-plugin-dirs --no-remote-components --no-cache-dir --no-js-runtimes --xff never \
     --color never --socket-timeout 15 --extractor-retries 1 --no-playlist --no-check-formats";
 /// The embedded client is how yt-dlp would get past an age gate.
@@ -28,7 +39,7 @@ const YOUTUBE: &str =
 /// An unpacked version.
 #[derive(Clone)]
 pub struct Program {
-    pub python: PathBuf,
+    pub python: Python,
     pub folder: PathBuf,
     pub version: String,
 }
@@ -42,8 +53,8 @@ pub struct Order<'a> {
     pub with_script: bool,
     pub with_cookies: bool,
     pub longest: Duration,
-    /// In its folder, in all.
-    pub most_bytes: u64,
+    /// What it writes then counts as fetched media.
+    pub is_download: bool,
 }
 
 #[derive(Default)]
@@ -57,8 +68,8 @@ pub struct Answer {
 
 impl<'a> Order<'a> {
     pub fn new(site: Site, options: &'a [&'a str], target: &'a str) -> Self {
-        let (longest, most_bytes) = (Duration::from_secs(90), MOST_OUTPUT * 2);
-        Self { site, options, target, with_script: false, with_cookies: false, longest, most_bytes }
+        let longest = Duration::from_secs(90);
+        Self { site, options, target, with_script: false, with_cookies: false, longest, is_download: false }
     }
 }
 
@@ -73,12 +84,19 @@ impl Sites {
     /// `folder` is new, and keeps whatever was downloaded.
     pub(crate) fn run(&self, program: &Program, order: &Order, folder: &Path) -> Result<(Answer, Option<Fault>)> {
         let broken = |error: io::Error| Code::InternalError.because(format!("yt-dlp could not be run: {error}."));
-        let gate = Gate::open(self.station(order.site).guard.clone()).map_err(broken)?;
+        let (gate, way_out) = Gate::open(self.station(order.site).guard.clone()).map_err(broken)?;
         let mut command = self.command(program, order, folder)?;
-        command.arg(format!("--proxy=http://{}", gate.address)).args(order.options).args(["--", order.target]);
+        command.stdin(way_out).arg(PROXY).args(order.options).args(["--", order.target]);
         let [output, errors] = ["output", "errors"].map(|name| folder.join(name));
         command.stdout(File::create(&output).map_err(broken)?).stderr(File::create(&errors).map_err(broken)?);
-        let succeeded = Group(command.spawn().map_err(broken)?).wait(order, folder)?;
+        let mut room = self.cache.growing();
+        let allow = |bytes: u64| match bytes {
+            _ if order.is_download => room.to(bytes),
+            0..=MOST_OUTPUT => Ok(()),
+            _ => Err(Code::ResourceLimit.because(format!("{} sent more than the limit of 64 MB.", order.site))),
+        };
+        let succeeded =
+            Group::start(command, &self.confinement(program, folder)).map_err(broken)?.wait(order, folder, allow)?;
         let read = |path: &Path| {
             let mut bytes = Vec::new();
             File::open(path)
@@ -103,17 +121,30 @@ impl Sites {
         Ok((answer, fault))
     }
 
+    fn confinement(&self, program: &Program, folder: &Path) -> Confinement {
+        let ours = [&program.python.executable, &program.python.prefix, &program.folder, &self.settings.script_runtime];
+        let readable = ours.into_iter().chain(&self.settings.extra_ca).cloned().chain(SYSTEM_FILES.map(PathBuf::from));
+        Confinement {
+            freedom: Freedom::Run,
+            readable: readable.collect(),
+            writable: vec![folder.into(), "/dev/null".into()],
+        }
+    }
+
     fn command(&self, program: &Program, order: &Order, folder: &Path) -> Result<Command> {
-        let mut command = Command::new(&program.python);
+        let mut command = Command::new(&program.python.executable);
         // Isolated and without site packages, so that nothing installed on the machine changes what it does.
-        command.args(["-I", "-S", "-X", "utf8", "-c", LAUNCH]).arg(&program.folder).args(ALWAYS.split_whitespace());
+        command
+            .args(["-I", "-S", "-B", "-X", "utf8", "-c", LAUNCH])
+            .arg(&program.folder)
+            .args(ALWAYS.split_whitespace());
         command.env_clear().envs(["HOME", "TMPDIR", "PATH"].map(|name| (name, folder)));
         command.envs(
             std::env::var_os("LD_LIBRARY_PATH").filter(|_| order.with_script).map(|path| ("LD_LIBRARY_PATH", path)),
         );
         // It adds to the system's folder of roots.
         command.envs(self.settings.extra_ca.iter().map(|file| ("SSL_CERT_FILE", file)));
-        command.current_dir(folder).stdin(Stdio::null()).process_group(0);
+        command.current_dir(folder).process_group(0);
         match order.site {
             Site::YouTube => command.args(["--use-extractors", "youtube,youtube:search", "--extractor-args", YOUTUBE]),
             Site::Bilibili => command.args(["--use-extractors", "BiliBili,BiliBiliSearch", "--write-pages"]),
@@ -169,11 +200,21 @@ impl Sites {
 struct Group(Child);
 
 impl Group {
-    /// Whether it succeeded.
-    fn wait(&mut self, order: &Order, folder: &Path) -> Result<bool> {
+    /// A child inherits the confinement of the thread that starts it.
+    fn start(mut command: Command, confinement: &Confinement) -> io::Result<Self> {
+        let started =
+            std::thread::scope(|scope| scope.spawn(|| confinement.apply().and_then(|_| command.spawn())).join());
+        let group = Self(started.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
+        confine::memory::cap(&group.0, MOST_MEMORY).map(|()| group)
+    }
+
+    /// Whether it succeeded. `allow` is told how many bytes its folder holds.
+    fn wait(&mut self, order: &Order, folder: &Path, mut allow: impl FnMut(u64) -> Result<()>) -> Result<bool> {
         let began = Instant::now();
         loop {
-            if let Ok(Some(status)) = self.0.try_wait() {
+            let ended = self.0.try_wait();
+            allow(disk::bytes_in(folder))?;
+            if let Ok(Some(status)) = ended {
                 return Ok(status.success());
             }
             if began.elapsed() > order.longest {
@@ -182,13 +223,6 @@ impl Group {
                     order.site,
                     order.longest.as_secs()
                 )));
-            }
-            let sizes = fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| entry.metadata().ok());
-            if sizes.map(|file| file.len()).sum::<u64>() > order.most_bytes {
-                let limit = order.most_bytes >> 20;
-                return Err(
-                    Code::ResourceLimit.because(format!("{} sent more than the limit of {limit} MB.", order.site))
-                );
             }
             std::thread::sleep(Duration::from_millis(10));
         }

@@ -3,7 +3,6 @@
 use std::fs::{self, File};
 use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::sync::OnceLock;
 
 use evidence::{Code, Fault};
@@ -12,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use zip::ZipArchive;
 
 use super::Program;
+use super::python::Python;
 use crate::Result;
 
 const STATE: &str = "versions.json";
@@ -19,7 +19,7 @@ const STATE: &str = "versions.json";
 pub struct Versions {
     models: Models,
     pub(super) folder: PathBuf,
-    python: OnceLock<PathBuf>,
+    python: OnceLock<Python>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -85,19 +85,14 @@ impl Versions {
         let version = source.lines().find_map(|line| line.strip_prefix("__version__ = ")).unwrap_or_default();
         let version = version.trim_matches(['\'', '"']).to_owned();
         numbers(&version).ok_or_else(|| unusable("it names no version"))?;
-        Ok(Program { python: self.python()?, folder, version })
-    }
-
-    /// The interpreter itself, since a wrapper on the path would not work in a cleared environment.
-    fn python(&self) -> Result<PathBuf> {
-        let ask = |name: &str| {
-            let question = "import sys; assert sys.version_info >= (3, 11); print(sys.executable, end='')";
-            let answer = Command::new(name).args(["-I", "-S", "-c", question]).output().ok()?;
-            String::from_utf8(answer.stdout).ok().filter(|_| answer.status.success()).map(PathBuf::from)
-        };
-        let found = self.python.get().cloned().or_else(|| ["/usr/bin/python3", "python3"].into_iter().find_map(ask));
-        let found = found.ok_or_else(|| unusable("it needs Python 3.11 or newer"))?;
-        Ok(self.python.get_or_init(|| found).clone())
+        let python = self
+            .python
+            .get()
+            .cloned()
+            .or_else(Python::find)
+            .ok_or_else(|| unusable("it needs Python 3.11 or newer"))?;
+        self.python.get_or_init(|| python.clone()).compile(&folder);
+        Ok(Program { python, folder, version })
     }
 
     pub(super) fn state(&self) -> State {
@@ -121,7 +116,6 @@ impl Versions {
     }
 }
 
-/// Unpacked, Python keeps its compiled code, which halves the time that each run takes to start.
 pub(super) fn extract(zip: impl Read + Seek, folder: &Path) -> io::Result<()> {
     Ok(ZipArchive::new(zip)?.extract(folder)?)
 }

@@ -1,5 +1,6 @@
 """The real program in a folder of its own, and the small servers that the tests set up for it."""
 
+import contextlib
 import http.client
 import json
 import os
@@ -15,6 +16,8 @@ from pathlib import Path
 PROJECT = Path(__file__).resolve().parents[2]
 TOOLS = PROJECT / "target/test-tools"
 PROGRAM = Path(os.environ.get("CARGO_TARGET_DIR", PROJECT / "target")) / "release/video-evidence"
+# The endurance tests then take their long form.
+LONG = bool(os.environ.get("LONG"))
 ERAS = ["legacy", "2026-07-28"]
 LIST = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
 
@@ -30,6 +33,28 @@ def eventually(check, seconds=120):
         assert time.monotonic() < until, "it never happened"
         time.sleep(0.02)
     return found
+
+
+def is_running(process):
+    try:
+        return Path(f"/proc/{process}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except OSError:
+        return False
+
+
+def children(process, role=""):
+    """The ids of those whose command line holds this."""
+    found = []
+    for entry in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            state, parent = (entry / "stat").read_text().rpartition(") ")[2].split()[:2]
+            if int(parent) == process.pid and state != "Z" and role.encode() in (entry / "cmdline").read_bytes():
+                found.append(int(entry.name))
+    return found
+
+
+def contents(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def free_port():
@@ -84,7 +109,7 @@ class Box:
             "VIDEO_EVIDENCE_MODELS": str(TOOLS / "models"),
             "VIDEO_EVIDENCE_PORT": "0",
         }
-        self.data.mkdir()
+        self.data.mkdir(parents=True, exist_ok=True)
         self.settings = {}
         self.configure(library_folders=[str(library)])
 
@@ -102,6 +127,31 @@ class Box:
         assert status is None or done.returncode == status, done.stdout + done.stderr
         return done.stdout if status != 1 else done.stdout + done.stderr
 
+    def begin(self, *arguments):
+        return self.spawn([PROGRAM, *arguments], env=self.environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+    def analyze(self, source, *options):
+        return json.loads(self.run("analyze", "--json", source, *options))
+
+    def request(self, path, body=None, **headers):
+        """To the server on loopback. Returns the status and the text."""
+        connection = http.client.HTTPConnection(self.url.split("/")[2], timeout=120)
+        headers |= {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
+        with contextlib.closing(connection):
+            connection.request("POST" if body else "GET", path, body, headers)
+            response = connection.getresponse()
+            return response.status, response.read().decode()
+
+    def call(self, name, **arguments):
+        """The reply's first object, with its further text as `text` and its pictures as `images`."""
+        head, *rest = json.loads(self.request("/mcp", json.dumps(tool(name, **arguments)))[1])["result"]["content"]
+        images = [block["data"] for block in rest if "data" in block]
+        return json.loads(head["text"]) | {"text": "".join(block.get("text", "") for block in rest), "images": images}
+
+    def videos(self):
+        """The titles of those that have been opened, by a server that runs."""
+        return sorted(video["title"] for video in self.call("workspace", action="list")["videos"] if video["id"])
+
     def spawn(self, command, **options):
         self.processes.append(subprocess.Popen(command, **{"stdin": subprocess.DEVNULL} | options))
         return self.processes[-1]
@@ -110,8 +160,8 @@ class Box:
         self.log_file = self.folder / f"serve-{len(self.processes)}.log"
         with self.log_file.open("w") as log:
             self.server = self.spawn([PROGRAM, "serve"], env=self.environment | variables, stderr=log)
-        eventually(lambda: "\n" in self.log())
-        self.url = (re.match(r"MCP is at (\S+)", self.log()) or [None, None])[1]
+        eventually(lambda: re.search("MCP is at.*\n", self.log()) or self.server.poll() is not None)
+        self.url = (re.search(r"MCP is at (\S+)", self.log()) or [None, None])[1]
         assert self.url, self.log()
         eventually((self.data / "server.sock").exists)
 

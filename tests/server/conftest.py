@@ -16,6 +16,20 @@ def library(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="session")
+def heavy(tmp_path_factory, library):
+    """A backup with over 8 MB of evidence, of sixteen videos named noise-0 and on."""
+    box = Box(tmp_path_factory.mktemp("heavy"), library)
+    box.serve()
+    for number in range(16):
+        noise = f"color=gray:s=320x180:r=4:d=10,noise=alls=100:allf=t:all_seed={number}"
+        ffmpeg(f"-f lavfi -i {noise} -c:v libx264 -preset ultrafast noise-{number}.mp4", box.folder)
+        box.analyze(box.folder / f"noise-{number}.mp4")
+    box.run("backup", box.folder / "heavy.zip")
+    box.close()
+    return box.folder / "heavy.zip"
+
+
 @pytest.fixture
 def box(tmp_path, library):
     box = Box(tmp_path, library)
