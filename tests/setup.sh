@@ -48,7 +48,7 @@ prepare_clients() {
 }
 
 prepare_tests() {
-  install_packages espeak-ng ffmpeg fonts-dejavu-core fonts-noto-cjk gnupg openssl pebble
+  install_packages chromium espeak-ng ffmpeg fonts-dejavu-core fonts-noto-cjk gnupg openssl pebble
   build
   python_environment "$tools/python" "$root/tests/requirements.txt"
   prepare_models

@@ -6,6 +6,7 @@ import contextlib
 import json
 import os
 import random
+import shutil
 import statistics
 import subprocess
 import sys
@@ -163,10 +164,14 @@ def long_video(table: Table, program: str, folder: Path) -> None:
         )
 
 
-def large_library(table: Table, program: str, folder: Path) -> None:
-    """The start is after a kill, and lasts until `/readyz` and a stored analysis have both answered."""
+def made_library(program: str, videos: Path) -> tuple[Path, Path]:
+    """The folder of its files, and its data folder. They are kept, since making them takes some minutes."""
+    folder, data = videos.resolve() / "library", videos.resolve() / "library-data"
+    if (folder / ".made").exists():
+        return folder, data
+    folder.mkdir(exist_ok=True)
     ffmpeg("-f", "lavfi", "-i", "testsrc2=s=160x90:r=2:d=2", folder / ".first.mp4")
-    data = folder / ".data"
+    shutil.rmtree(data, ignore_errors=True)
     with serving(program, folder, data) as server:
 
         def take_in(number: int) -> None:
@@ -177,6 +182,12 @@ def large_library(table: Table, program: str, folder: Path) -> None:
         with ThreadPoolExecutor(3) as pool:
             list(pool.map(take_in, range(LIBRARY_VIDEOS)))
         server.finish("search_library", query="talk")
+    (folder / ".made").touch()
+    return folder, data
+
+
+def large_library(table: Table, program: str, folder: Path, data: Path) -> None:
+    """The start is after a kill, and lasts until `/readyz` and a stored analysis have both answered."""
     began = time.monotonic()
     with serving(program, folder, data) as server:
         server.get("/readyz")
@@ -199,8 +210,10 @@ def main() -> None:
         with tempfile.TemporaryDirectory(dir=args.videos.resolve()) as folder:
             if name == "soak":
                 soak(table, args.program, Path(folder), random.Random(args.seed))
+            elif name == "long":
+                long_video(table, args.program, Path(folder))
             else:
-                (long_video if name == "long" else large_library)(table, args.program, Path(folder))
+                large_library(table, args.program, *made_library(args.program, args.videos))
     sys.exit(f"{table.missed} targets missed" if table.missed else 0)
 
 

@@ -29,6 +29,7 @@ SEARCH_VIDEOS, SEARCH_HOURS_EACH = 250, 4
 class Server:
     def __init__(self, url: str) -> None:
         self.url, self.seconds, self.text, self.images = url, 0.0, "", ""
+        self.said: Iterable[str] = []
 
     def get(self, path: str) -> None:
         urllib.request.build_opener(urllib.request.ProxyHandler({})).open(self.url.removesuffix("/mcp") + path).close()
@@ -64,7 +65,9 @@ def serving(program: str, library: Path, data: Path | None = None) -> Iterator[S
         with subprocess.Popen([program, "serve"], env=environment, stderr=subprocess.PIPE, text=True) as process:
             try:
                 assert process.stderr is not None
-                yield Server(process.stderr.readline().split()[-1])
+                server = Server(process.stderr.readline().split()[-1])
+                server.said = process.stderr
+                yield server
             finally:
                 process.kill()
 

@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from support import LONG, Box, children, eventually, ffmpeg, is_running
 
 EXPECTED = re.compile(
-    r"format|settings\.toml|evidence\.redb|log\.txt|\.last-\w+|server\.lock|library/upload-\d+\.mp4"
+    r"format|settings\.toml|evidence\.redb|log\.txt|\.last-\w+|server\.lock|secrets/panel\.json|library/upload-\d+\.mp4"
     r"|pins/\w{32}/(evidence\.bin|timeline\.txt|record\.json|sheet-1\.jpg)"
     r"|search/(meta\.json|\.managed\.json|\.tantivy-\w+\.lock|\w{32}\.(\d+\.)?\w+)"
 )

@@ -1,9 +1,9 @@
-//! `tunnel`, `token` and `describer-key`.
+//! `tunnel`, `token`, `panel` and `describer-key`.
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
 
-use engine::{Key, Secrets, Service, Settings};
+use engine::{Check, Key, Secrets, Service, Settings};
 use evidence::{Code, Fault};
 use front::{Authority, Tokens};
 
@@ -33,13 +33,27 @@ pub enum TokenCommand {
     Revoke { name: String },
 }
 
+#[derive(clap::Subcommand)]
+pub enum PanelCommand {
+    /// Forget the password, sign every browser out, and print a new claim code
+    Reset,
+}
+
+pub fn panel(settings: &Settings, command: Option<PanelCommand>) -> Result<(), Fault> {
+    let account = panel::Account::of(&settings.data);
+    command.map_or(Ok(()), |PanelCommand::Reset| account.reset())?;
+    crate::print(&match account.claim_code()? {
+        Some(code) => format!("Claim code: {code}\n"),
+        None => "The panel has been claimed; `video-evidence panel reset` forgets its password.\n".to_owned(),
+    })
+}
+
 pub fn tunnel(settings: &Settings, command: Option<TunnelCommand>) -> Result<ExitCode, Fault> {
-    let (secrets, url) = (Secrets::of(&settings.data), settings.ways.tunnel_base_url());
     match command.unwrap_or(TunnelCommand::Status) {
         TunnelCommand::Status => {
             let mut checks = crate::block_on(crate::serve::checks(settings))?;
             checks.retain(|check| check.name.starts_with("Tunnel"));
-            crate::print(&crate::doctor::rows(&checks))?;
+            crate::print(&Check::table(&checks))?;
             return Ok(crate::doctor::exit_code(checks.iter()));
         }
         TunnelCommand::Setup { id, organization } => {
@@ -47,15 +61,13 @@ pub fn tunnel(settings: &Settings, command: Option<TunnelCommand>) -> Result<Exi
                 [("tunnel_id", Some(id))].into_iter().chain(organization.map(|id| ("tunnel_organization", Some(id)))),
             );
             Settings::check(&changes)?;
-            secrets.set_key(Service::Tunnel, url, Some(Key::new(&read_key()?, Service::Tunnel)?))?;
-            settings.change(&changes)?;
+            tunnel::set_up(settings, &changes, Some(Key::new(&read_key()?, Service::Tunnel)?))?;
             crate::print(
                 "Saved. A running server takes it up by itself; `video-evidence tunnel status` says how it goes.\n",
             )?;
         }
         TunnelCommand::Remove => {
-            settings.change(&[("tunnel_id", None), ("tunnel_organization", None)])?;
-            secrets.set_key(Service::Tunnel, url, None)?;
+            tunnel::remove(settings)?;
             crate::print("Removed. Revoke the key at OpenAI too.\n")?;
         }
     }

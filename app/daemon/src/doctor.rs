@@ -19,12 +19,12 @@ pub fn run(settings: &Settings, arguments: &Arguments) -> Result<ExitCode, Fault
     let mut diagnosis = Client::new(settings.clone())?.doctor(arguments.live)?;
     diagnosis.checks.extend(crate::block_on(crate::serve::checks(settings))?);
     let sites = match diagnosis.sites.first() {
-        Some(first) => format!("The sites, as tried on {}:\n{}", first.at, rows(&diagnosis.sites)),
+        Some(first) => format!("The sites, as tried on {}:\n{}", first.at, Check::table(&diagnosis.sites)),
         None => "The sites have not been tried from this network; `doctor --live` does that.\n".to_owned(),
     };
     crate::print(&match arguments.json {
         true => serde_json::json!(diagnosis).to_string() + "\n",
-        false => rows(&diagnosis.checks) + "\n" + &sites,
+        false => Check::table(&diagnosis.checks) + "\n" + &sites,
     })?;
     Ok(exit_code(diagnosis.checks.iter().chain(diagnosis.sites.iter().filter(|_| arguments.live))))
 }
@@ -32,13 +32,4 @@ pub fn run(settings: &Settings, arguments: &Arguments) -> Result<ExitCode, Fault
 pub fn exit_code<'a>(mut checks: impl Iterator<Item = &'a Check>) -> ExitCode {
     let is_well = checks.all(|check| matches!(check.outcome, Outcome::Passed | Outcome::Skipped));
     if is_well { ExitCode::SUCCESS } else { ExitCode::FAILURE }
-}
-
-pub fn rows(checks: &[Check]) -> String {
-    checks.iter().map(row).collect()
-}
-
-fn row(Check { name, outcome, error_code, detail, .. }: &Check) -> String {
-    let code = error_code.map(|code| format!(" ({code})")).unwrap_or_default();
-    format!("{outcome:<8} {name}: {detail}{code}\n")
 }

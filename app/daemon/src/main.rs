@@ -7,6 +7,7 @@ mod environment;
 mod export;
 mod model_commands;
 mod progress;
+mod restart;
 mod search;
 mod serve;
 mod storage;
@@ -37,7 +38,7 @@ enum Command {
     Search(search::Arguments),
     /// Write a video's evidence as Markdown, SRT, VTT, JSON or a folder
     Export(export::Arguments),
-    /// Serve MCP on this machine, and through the tunnel and the other ways in that are set up (the default)
+    /// Serve the web panel, and MCP on this machine and through the tunnel and the other ways in that are set up (the default)
     Serve,
     /// Serve MCP on standard input and output
     Stdio,
@@ -80,6 +81,11 @@ enum Command {
     Tunnel {
         #[command(subcommand)]
         command: Option<connect::TunnelCommand>,
+    },
+    /// Print the web panel's claim code
+    Panel {
+        #[command(subcommand)]
+        command: Option<connect::PanelCommand>,
     },
     /// Make and revoke tokens for MCP on the LAN
     Token {
@@ -143,6 +149,7 @@ fn run(command: Command) -> Result<ExitCode, Fault> {
         Command::Doctor(arguments) => return doctor::run(&settings, &arguments),
         Command::YtDlp { command } => yt_dlp::run(&Client::new(settings)?, command)?,
         Command::Tunnel { command } => return connect::tunnel(&settings, command),
+        Command::Panel { command } => connect::panel(&settings, command)?,
         Command::Token { command } => connect::token(&settings, command)?,
         Command::DescriberKey => connect::describer_key(&settings)?,
         Command::Serve => block_on(serve::run(settings))??,

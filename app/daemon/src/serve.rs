@@ -11,18 +11,14 @@ use std::time::Duration;
 use engine::{Check, Client, Settings};
 use evidence::{Code, Fault};
 use front::{Lan, Public};
+use panel::{Account, Panel, Ways};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, UnixListener, UnixStream};
 use tokio::signal::unix::{SignalKind, signal};
 use tunnel::Tunnel;
 
-struct Ways {
-    tunnel: Tunnel,
-    lan: Option<Arc<Lan>>,
-    public: Option<Arc<Public>>,
-}
-
 pub async fn run(settings: Settings) -> Result<(), Fault> {
+    crate::restart::reap_earlier_workers();
     let (host, port) = (settings.host, settings.port);
     if !host.is_loopback() {
         return Err(Code::InvalidSetting.because(format!(
@@ -36,26 +32,34 @@ pub async fn run(settings: Settings) -> Result<(), Fault> {
     let client = Arc::new(Client::new(settings.clone())?);
     let service = || mcp::Service::new(client.clone());
     let ways = Arc::new(Ways {
+        loopback: listener.local_addr().map_err(crate::stopped)?,
         tunnel: Tunnel::new(service()),
         lan: Lan::start(&settings, service())?,
         public: Public::start(&settings, service())?,
     });
     client.host_when_free()?;
+    let panel = Panel::start(&settings, client.clone(), ways.clone())?;
+    // A full disk must not keep MCP from serving what is stored. The panel says what is wrong.
+    let claim_code = Account::of(&settings.data).claim_code().unwrap_or_default();
     let served = async {
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        eprintln!("MCP is at http://{}/mcp", listener.local_addr()?);
+        eprintln!("MCP is at http://{}/mcp", ways.loopback);
         ways.lan.iter().for_each(|lan| eprintln!("MCP on the LAN is at https://{}/mcp", lan.address));
         ways.public.iter().for_each(|public| eprintln!("Public MCP is at {}, on {}", public.resource, public.address));
+        eprintln!("The panel is at http://{}", panel.loopback);
+        panel.lan.iter().for_each(|address| eprintln!("For other machines, the panel is at https://{address}"));
+        claim_code.iter().for_each(|code| eprintln!("Claim code: {code}"));
         tokio::select! {
-            served = mcp::serve_http(client.clone(), listener) => served,
-            polled = poll_and_report(&ways, &settings.data) => polled,
-            _ = terminate.recv() => Ok(()),
-            _ = interrupt.recv() => Ok(()),
+            served = mcp::serve_http(client.clone(), listener) => served.map(|()| false),
+            polled = poll_and_report(&ways, &settings.data) => polled.map(|()| false),
+            () = panel.restart.notified() => Ok(true),
+            _ = terminate.recv() => Ok(false),
+            _ = interrupt.recv() => Ok(false),
         }
     };
-    let served = served.await.map_err(crate::stopped);
+    let restarts = served.await.map_err(crate::stopped);
     ways.tunnel.finish().await;
-    served
+    if restarts? { Err(crate::restart::again()) } else { Ok(()) }
 }
 
 /// Of several servers on one data folder, only one does this at a time.
@@ -80,17 +84,6 @@ async fn poll_and_report(ways: &Arc<Ways>, data: &Path) -> io::Result<()> {
     tokio::select! {
         never = report => never,
         never = ways.tunnel.poll_for_ever() => never,
-    }
-}
-
-impl Ways {
-    async fn checks(&self) -> Vec<Check> {
-        let mut checks = tunnel::checks(Some(&self.tunnel)).await;
-        checks.extend(self.lan.iter().map(|lan| lan.check()));
-        if let Some(public) = &self.public {
-            checks.extend(public.checks().await);
-        }
-        checks
     }
 }
 

@@ -15,7 +15,7 @@ use crate::api::Request;
 use crate::engine::{Engine, handed};
 
 /// Both ends of the socket must agree on the messages.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/5");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/6");
 
 pub fn listen(listener: &UnixListener, engine: &Arc<Engine>) {
     let is_owner = |socket: &UnixStream| {
@@ -39,7 +39,7 @@ pub fn answer(engine: &Engine, message: &[u8], file: Option<File>) -> io::Result
     }
     let request = wire::decode::<(String, Request)>(message)?.1;
     // Being watched is no reason to stay warm.
-    if !matches!(request, Request::Health | Request::DiskUse { .. }) {
+    if !matches!(request, Request::Health | Request::DiskUse { .. } | Request::Activity | Request::Shelf { .. }) {
         *engine.last_request.lock() = Instant::now();
     }
     catch_unwind(AssertUnwindSafe(|| carry_out(engine, request, file)))
@@ -54,9 +54,27 @@ fn carry_out(engine: &Engine, request: Request, file: Option<File>) -> io::Resul
         Request::DiskUse { verifies } => wire::encode(&engine.disk_use(verifies)),
         Request::Clean { is_dry_run } => wire::encode(&engine.clean(is_dry_run)),
         Request::BackUp => wire::encode(&handed(file).and_then(|file| engine.back_up(file))),
-        Request::Restore { overwrites } => {
-            wire::encode(&handed(file).and_then(|file| engine.restore(file, overwrites)))
+        Request::Restore { overwrites, streamed } => wire::encode(&handed(file).and_then(|file| match streamed {
+            Some(bytes) => engine.restore_stream(file, bytes, overwrites),
+            None => engine.restore(file, overwrites),
+        })),
+        Request::Upload { name, bytes } => {
+            wire::encode(&handed(file).and_then(|stream| engine.upload(&name, stream, bytes)))
         }
+        Request::AddCaptions(video, captions) => wire::encode(&engine.add_captions(&video, &captions)),
+        Request::CheckRoom(bytes) => wire::encode(&engine.store.disk.reserve(bytes).map(drop)),
+        Request::Foresee(quotas) => wire::encode(&engine.clean_under(quotas, true)),
+        Request::PictureTest => wire::encode(&crate::Result::Ok(engine.check_picture_test())),
+        Request::Activity => wire::encode(&crate::Result::Ok(engine.activity())),
+        Request::Cancel(video) => {
+            engine.stop_work(&video, Code::Cancelled.because("The owner has cancelled this analysis."));
+            wire::encode(&crate::Result::Ok(()))
+        }
+        Request::Shelf { skipped, count } => wire::encode(&engine.shelf(skipped, count)),
+        Request::Shelved(video) => wire::encode(&engine.shelved(&video)),
+        Request::Unopened { skipped, count } => wire::encode(&engine.some_unopened(skipped, count)),
+        Request::Cover(video) => wire::encode(&engine.cover(&video)),
+        Request::FileBytes(video, range) => wire::encode(&engine.file_bytes(&video, range)),
         Request::Health => wire::encode(&crate::Result::Ok(engine.health())),
         Request::Start { source, options, refresh } => wire::encode(&engine.start_job(source, file, options, refresh)),
         Request::Find { video, depth } => wire::encode(&engine.find(&video, depth)),
@@ -74,7 +92,9 @@ fn carry_out(engine: &Engine, request: Request, file: Option<File>) -> io::Resul
             wire::encode(&engine.search(caller, &query, video.as_ref(), count))
         }
         Request::List(caller) => wire::encode(&engine.list(caller)),
-        Request::AddFile { name, sidecars } => wire::encode(&engine.add_file(&name, file, &sidecars)),
+        Request::AddFile { name, sidecars } => {
+            wire::encode(&handed(file).and_then(|file| engine.add_file(&name, file, &sidecars)))
+        }
         Request::AddFolder(folder) => wire::encode(&engine.add_folder(Path::new(&folder))),
         Request::SearchSites(search) => wire::encode(&engine.sites.search(&search)),
         Request::Doctor { live } => wire::encode(&engine.doctor(live)),

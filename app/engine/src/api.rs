@@ -295,9 +295,32 @@ pub(crate) enum Request {
     },
     /// The file to write comes with the request.
     BackUp,
-    /// The backup comes with the request.
+    /// The backup comes with the request, as a file or as a stream of so many bytes.
     Restore {
         overwrites: bool,
+        streamed: Option<u64>,
     },
+    /// The stream comes with the request.
+    Upload {
+        name: String,
+        bytes: u64,
+    },
+    AddCaptions(String, Sidecar),
+    CheckRoom(u64),
+    Foresee(crate::Quotas),
+    PictureTest,
+    Activity,
+    Cancel(VideoId),
+    Shelf {
+        skipped: usize,
+        count: usize,
+    },
+    Shelved(VideoId),
+    Unopened {
+        skipped: usize,
+        count: usize,
+    },
+    Cover(VideoId),
+    FileBytes(VideoId, std::ops::Range<u64>),
     Health,
 }

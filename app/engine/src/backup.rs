@@ -57,8 +57,11 @@ impl Engine {
             rustix::fs::fstat(&out).ok().map(|out| out.st_dev) == rustix::fs::stat(data).ok().map(|data| data.st_dev);
         let _room = is_same_disk.then(|| self.store.disk.reserve(bytes)).transpose()?;
         // An engine that was killed may have begun it.
-        out.set_len(0).and_then(|()| out.rewind()).map_err(unwritable())?;
-        let mut zip = ZipWriter::new(BufWriter::new(&out));
+        let is_file = out.metadata().is_ok_and(|out| out.is_file());
+        if is_file {
+            out.set_len(0).and_then(|()| out.rewind()).map_err(unwritable())?;
+        }
+        let mut zip = ZipWriter::new_stream(BufWriter::with_capacity(1 << 18, &out));
         let mut add = |name: String, content: &mut dyn Read| {
             let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored).large_file(true);
             zip.start_file(name, options)
@@ -79,8 +82,13 @@ impl Engine {
         zip.finish()
             .map_err(io::Error::from)
             .and_then(|mut buffer| buffer.flush())
-            .and_then(|()| out.sync_all())
+            .and_then(|()| if is_file { out.sync_all() } else { Ok(()) })
             .map_err(unwritable())
+    }
+
+    pub fn restore_stream(&self, stream: File, bytes: u64, overwrites: bool) -> Result<Restored> {
+        let staged = self.stage(stream, bytes)?;
+        self.restore(crate::library::open(staged.file.path())?, overwrites)
     }
 
     /// All of the owner's files are unpacked and checked before any is put in place.

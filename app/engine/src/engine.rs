@@ -22,9 +22,8 @@ use crate::lane::Connections;
 use crate::linking::{Opening, Revisit};
 use crate::queue::{Last, Queue};
 use crate::reading::Records;
-use crate::sidecars::Sidecar;
 use crate::stages::Tools;
-use crate::workers::{Input, Worker};
+use crate::workers::Worker;
 use crate::{Result, Settings, library};
 
 /// The models, decoders and records stay warm for this long after their last use.
@@ -120,17 +119,6 @@ impl Engine {
 
     pub fn reopen(&self, video: Video) -> Result<OpenVideo> {
         catalog::reopen(&self.store, &self.sites, video)
-    }
-
-    /// Returns the name that the file has in the library.
-    pub fn add_file(&self, name: &std::ffi::OsStr, file: Option<File>, sidecars: &[Sidecar]) -> Result<String> {
-        let file = Arc::new(handed(file)?);
-        let captions = sidecars.iter().filter_map(|sidecar| Some(sidecar.bytes.as_ref().ok()?.len() as u64));
-        let _room = self.store.disk.reserve(file.metadata().map_or(0, |file| file.len()) + captions.sum::<u64>())?;
-        crate::workers::probe(&Input::File(file.clone()))?;
-        let _one_at_a_time = self.owners_files.lock();
-        let path = library::copy_in(&self.settings, &file, name, sidecars)?;
-        Ok(path.file_name().unwrap_or_default().to_string_lossy().into_owned())
     }
 
     pub fn add_folder(&self, folder: &Path) -> Result<String> {

@@ -9,7 +9,7 @@ use store::{Class, Table};
 
 use crate::catalog::{self, Video};
 use crate::engine::Engine;
-use crate::{Result, Settings, library};
+use crate::{Quotas, Result, Settings, library};
 
 /// In bytes.
 #[derive(Debug, Serialize, Deserialize)]
@@ -86,12 +86,16 @@ impl Engine {
 
     /// Only what is derived: evidence, fetched media, and a damaged database once it is old.
     pub fn clean(&self, is_dry_run: bool) -> Result<Cleaned> {
-        let retention = self.follow_quotas().quotas.retention;
-        let (media_files, media_bytes) = self.sites.cache.clean(retention, is_dry_run);
+        self.clean_under(self.follow_quotas().quotas, is_dry_run)
+    }
+
+    pub fn clean_under(&self, Quotas { evidence, media, retention }: Quotas, is_dry_run: bool) -> Result<Cleaned> {
+        let (media_files, media_bytes) = self.sites.cache.clean(media, retention, is_dry_run);
         // Titles cannot be read afterwards.
-        let mut videos =
-            Vec::from_iter(self.store.clean(retention, true)?.into_iter().map(|usage| self.titled(usage.video)));
-        let gone = self.store.clean(retention, is_dry_run)?;
+        let mut videos = Vec::from_iter(
+            self.store.clean(evidence, retention, true)?.into_iter().map(|usage| self.titled(usage.video)),
+        );
+        let gone = self.store.clean(evidence, retention, is_dry_run)?;
         videos.retain(|(id, _)| gone.iter().any(|usage| usage.video == *id));
         let damaged = self.settings.data.join(store::DAMAGED);
         if !is_dry_run {
@@ -123,12 +127,9 @@ impl Engine {
     /// Stops its jobs, and removes its evidence, what was fetched of it, and the library's own copy.
     pub fn delete(&self, id: &VideoId) -> Result<Deleted> {
         let video = catalog::video(&self.store, id)?;
-        let mut queue = self.queue.lock();
-        while !self.is_pinned(id) && queue.cancel(id) {
-            self.changed.wait(&mut queue);
+        if !self.is_pinned(id) {
+            self.stop_work(id, Code::NotFound.because("The owner has deleted this video."));
         }
-        self.changed.notify_all();
-        drop(queue);
         let _one_at_a_time = self.owners_files.lock();
         if self.is_pinned(id) {
             return Err(Code::InvalidArgument.because("That video is pinned; unpin it first."));

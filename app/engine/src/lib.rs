@@ -29,11 +29,13 @@ mod schedule;
 mod searching;
 mod secrets;
 mod settings;
+mod shelf;
 mod sidecars;
 mod stages;
 mod starting;
 mod supplier;
 mod updating;
+mod uploads;
 mod workers;
 
 pub use api::{
@@ -48,8 +50,11 @@ pub use housekeeping::Health;
 pub use keeping::{Cleaned, Deleted, DiskUse};
 pub use linking::Opening;
 pub use secrets::{Key, Secrets, Service};
+pub use settings::editing::{Change, Shown};
+pub use settings::limits::Quotas;
 pub use settings::ways::{SafeUrl, Ways};
 pub use settings::{Settings, read_roots};
+pub use shelf::{Activity, Analysed, Shelf, Shelved};
 pub use sources::net::{Upstream, is_public};
 pub use sources::ytdlp::{Channel, Installed, Updated};
 pub use sources::{Attachment, Check, Hit, Hits, Outcome, Platform, Search, Sort};

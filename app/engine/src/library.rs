@@ -4,16 +4,14 @@
 //! a file inside an added folder, or a video that the owner has analysed.
 
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Seek};
+use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
 use evidence::{Code, Fault};
 use rustix::fs::{Mode, OFlags};
 
-use crate::catalog::content_id;
 use crate::sidecars::{self, Sidecar};
 use crate::{Result, Settings};
 
@@ -25,7 +23,7 @@ const MEDIA_EXTENSIONS: &[&str] = &[
     "ts", "vob", "wav", "webm", "wma", "wmv",
 ];
 
-fn copies(settings: &Settings) -> PathBuf {
+pub fn copies(settings: &Settings) -> PathBuf {
     settings.data.join("library")
 }
 
@@ -105,51 +103,14 @@ pub fn media_files(settings: &Settings) -> Result<(BTreeSet<PathBuf>, bool)> {
     Ok((files.filter(|path| is_media(path)).collect(), entries.next().is_some()))
 }
 
-/// Copies a file in under its own name, or a numbered one if another file has that, and returns where it is. Its
-/// caption files are copied beside it.
-pub fn copy_in(settings: &Settings, mut file: &File, name: &OsStr, sidecars: &[Sidecar]) -> Result<PathBuf> {
-    const LONGEST_STEM: usize = 200;
-    let (folder, scratch) = (copies(settings), disk::scratch(&settings.data)?);
-    let mut copy = || {
-        fs::create_dir_all(&folder).and_then(|()| disk::sync_folder(&settings.data))?;
-        file.rewind()?;
-        let name = Path::new(Path::new(name).file_name().unwrap_or(OsStr::new("video")));
-        let stem = name.file_stem().unwrap_or_default().to_string_lossy();
-        let path = place(scratch.path(), &mut file, |number| match number {
-            1 => folder.join(name),
-            _ => folder
-                .join(format!("{} ({number})", &stem[..stem.floor_char_boundary(LONGEST_STEM)]))
-                .with_added_extension(name.extension().unwrap_or_default()),
-        })?;
-        // Oldest first, so that the newest is still the newest.
-        for (ending, bytes) in
-            sidecars.iter().rev().filter_map(|sidecar| Some((&sidecar.ending, sidecar.bytes.as_ref().ok()?)))
-        {
-            place(scratch.path(), &mut bytes.as_slice(), |number| {
-                // The video's whole name keeps `clip.mp4` and `clip.mkv` apart, where there is room for it.
-                let base = if path.file_name().unwrap_or_default().len() > LONGEST_STEM {
-                    path.with_extension("")
-                } else {
-                    path.clone()
-                };
-                let mut beside =
-                    if number == 1 { base } else { base.with_added_extension(number.to_string()) }.into_os_string();
-                beside.push(ending);
-                beside.into()
-            })?;
-        }
-        disk::sync_folder(&folder)?;
-        Ok(path)
-    };
-    copy().map_err(Fault::unwritable(&folder))
-}
-
 /// Whether the file is one that the library made, and not one in a folder that the owner added.
 pub fn is_copy(settings: &Settings, path: &Path) -> Result<bool> {
-    let ours = copies(settings).canonicalize().ok().filter(|ours| path.parent() == Some(ours));
+    let Some(ours) = copies(settings).canonicalize().ok().filter(|ours| path.parent() == Some(ours)) else {
+        return Ok(false);
+    };
     let mut added = Settings::load()?.library_folders.into_iter().filter_map(|folder| folder.canonicalize().ok());
     let is_linked = copies(settings).is_symlink();
-    Ok(ours.is_some_and(|ours| !added.any(|added| added == ours || (is_linked && ours.starts_with(added)))))
+    Ok(!added.any(|added| added == ours || (is_linked && ours.starts_with(added))))
 }
 
 /// With the caption files that were copied in beside it.
@@ -162,24 +123,4 @@ pub fn remove_copy(path: &Path) -> Result<()> {
     fs::remove_file(path)
         .and_then(|()| disk::sync_folder(path.parent().unwrap_or(path)))
         .map_err(Fault::unwritable(path))
-}
-
-/// Writes to the first of the paths, numbered from 1, that is free or has the same content already.
-fn place(scratch: &Path, content: &mut impl io::Read, path_for: impl Fn(u32) -> PathBuf) -> io::Result<PathBuf> {
-    // Outside the library until it is whole, so that a copy cut short is never taken for the file.
-    let mut staged = tempfile::NamedTempFile::new_in(scratch)?;
-    io::copy(content, staged.as_file_mut())?;
-    staged.as_file().sync_all()?;
-    let mut number = 1;
-    while let Err(taken) = staged.persist_noclobber(path_for(number)).map(drop) {
-        if taken.error.kind() != ErrorKind::AlreadyExists {
-            return Err(taken.error);
-        }
-        staged = taken.file;
-        if content_id(&File::open(path_for(number))?)? == content_id(staged.as_file())? {
-            break;
-        }
-        number += 1;
-    }
-    Ok(path_for(number))
 }

@@ -3,11 +3,12 @@
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use evidence::{Code, VideoId};
+use evidence::{Code, Fault, VideoId};
 
+use crate::catalog::Video;
 use crate::schedule::{Schedule, Task};
 use crate::stages::Work;
-use crate::{JobId, Part, Progress, Result, Status};
+use crate::{Activity, JobId, Part, Progress, Result, Status};
 
 const MOST_JOBS: usize = 64;
 /// A caller who polls counts as waiting between its calls too.
@@ -20,7 +21,8 @@ pub struct Active {
     pub work: Arc<Work>,
     schedule: Schedule,
     total: usize,
-    begun: bool,
+    /// When its first task was taken, and how many results were left then.
+    begun: Option<(Instant, usize)>,
     awaited_until: Instant,
 }
 
@@ -51,7 +53,7 @@ impl Queue {
     /// `total` counts the tasks that make a result, those already done too.
     pub fn push(&mut self, work: Arc<Work>, schedule: Schedule, total: usize) -> Result<()> {
         self.has_room()?;
-        self.0.push(Active { work, schedule, total, begun: false, awaited_until: Instant::now() });
+        self.0.push(Active { work, schedule, total, begun: None, awaited_until: Instant::now() });
         Ok(())
     }
 
@@ -70,18 +72,38 @@ impl Queue {
         let (task, active) = choices.min_by_key(|(_, active)| turn(active))?;
         active.schedule.waiting.remove(&task);
         active.schedule.running.push(task);
-        active.begun = true;
+        active.begun.get_or_insert((Instant::now(), active.schedule.results_left()));
         Some((active.work.clone(), task))
     }
 
-    /// Ends all work on a video. Says whether a lane is still at some.
-    pub fn cancel(&mut self, video: &VideoId) -> bool {
+    /// No further task on this video is begun. Returns the works that no lane is at, and so are over now.
+    pub fn cancel(&mut self, video: &VideoId, why: &Fault) -> Vec<Arc<Work>> {
         for active in self.0.iter_mut().filter(|active| active.work.job.id.video == *video) {
             active.schedule.waiting.clear();
-            active.work.fault.get_or_init(|| Code::NotFound.because("The owner has deleted this video."));
+            active.work.fault.get_or_init(|| why.clone());
         }
-        self.0.retain(|active| active.schedule.left() > 0);
-        self.works().any(|work| work.job.id.video == *video)
+        self.0.extract_if(.., |active| active.schedule.left() == 0).map(|active| active.work).collect()
+    }
+
+    pub fn activity(&self) -> Vec<Activity> {
+        let activity = |active: &Active| {
+            let Video { id, title, .. } = &active.work.source.video;
+            Activity {
+                video: id.clone(),
+                title: title.clone(),
+                progress: active.progress(),
+                time_left: active.time_left(),
+            }
+        };
+        self.0.iter().map(activity).collect()
+    }
+
+    /// Of its last whole analysis that is under way.
+    pub fn progress_of(&self, video: &VideoId) -> Option<Progress> {
+        self.0
+            .iter()
+            .rfind(|active| active.work.job.id.video == *video && active.work.part.is_none())
+            .map(Active::progress)
     }
 
     /// Says whether that was the work's last task. An error ends the work.
@@ -106,10 +128,17 @@ impl Active {
         self.awaited_until = self.awaited_until.max(deadline + STILL_WAITING);
     }
 
+    fn time_left(&self) -> Option<Duration> {
+        const FEWEST_FOR_A_PACE: usize = 4;
+        let ((began, at_first), left) = (self.begun?, self.schedule.results_left());
+        let done = at_first.checked_sub(left).filter(|&done| done >= FEWEST_FOR_A_PACE)?;
+        Some(began.elapsed().mul_f64(left as f64 / done as f64))
+    }
+
     pub fn progress(&self) -> Progress {
         let is_running = |like: fn(&Task) -> bool| self.schedule.running.iter().any(like);
         let hearing = is_running(|task| matches!(task, Task::Survey | Task::Captions | Task::Hear(_)));
-        let stage = match (self.begun, hearing, is_running(|task| matches!(task, Task::Watch(_)))) {
+        let stage = match (self.begun.is_some(), hearing, is_running(|task| matches!(task, Task::Watch(_)))) {
             (false, ..) => "queued",
             (_, true, true) => "listening and watching",
             (_, true, false) => "listening",
@@ -118,7 +147,7 @@ impl Active {
             _ => "making the sheet",
         };
         Progress {
-            status: if self.begun { Status::Running } else { Status::Queued },
+            status: if self.begun.is_some() { Status::Running } else { Status::Queued },
             fraction: 1.0 - self.schedule.results_left() as f32 / self.total as f32,
             stage: self.work.fetching.lock().clone().unwrap_or_else(|| stage.to_owned()),
         }

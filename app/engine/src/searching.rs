@@ -109,7 +109,7 @@ impl Engine {
     }
 
     /// The library's files that have never been opened, and whether there may be more.
-    fn unopened(&self) -> Result<(Vec<Listed>, bool)> {
+    pub fn unopened(&self) -> Result<(Vec<Listed>, bool)> {
         let (mut files, is_cut) = library::media_files(&self.settings)?;
         let known: HashSet<Vec<u8>> = self.store.keys(Table::Files)?.into_iter().collect();
         files.retain(|path| !known.contains(path.as_os_str().as_encoded_bytes()));

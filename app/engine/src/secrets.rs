@@ -60,6 +60,11 @@ impl Service {
         FROM_ENVIRONMENT[self as usize].get_or_init(|| Adopted { text, url: OnceLock::new() });
     }
 
+    /// For a server that starts itself again.
+    pub fn adopted(self) -> Option<&'static str> {
+        FROM_ENVIRONMENT[self as usize].get().map(|adopted| adopted.text.as_str())
+    }
+
     fn file(self) -> &'static str {
         ["tunnel-key", "describer-key"][self as usize]
     }

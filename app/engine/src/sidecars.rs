@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use evidence::captions::Candidates;
-use evidence::{Tile, VideoId};
+use evidence::{Code, Tile, VideoId};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use sources::captions::{EXTENSIONS, MOST_BYTES, read_file};
@@ -27,6 +27,27 @@ pub struct Sidecar {
     pub ending: OsString,
     /// Or why it was not read.
     pub bytes: std::result::Result<ByteBuf, String>,
+}
+
+impl Sidecar {
+    /// It keeps a language tag that its name has.
+    pub fn uploaded(name: &str, length: u64, content: &mut impl Read) -> Result<Self> {
+        let refused = |why: &dyn std::fmt::Display| {
+            Code::InvalidArgument.because(format!("The caption file was not added: {why}."))
+        };
+        if !library::has_extension(Path::new(name), &EXTENSIONS) {
+            return Err(refused(&format!("its name must end in {}", EXTENSIONS.join(", "))));
+        }
+        let bytes = read(content, length, &mut { MOST_BYTES }).map_err(|why| refused(&why))?;
+        sources::captions::parse(&bytes).map_err(|why| refused(&why))?;
+        let is_tag =
+            |part: &&str| (2..=7).contains(&part.len()) && part.bytes().all(|c| c.is_ascii_alphabetic() || c == b'-');
+        let endings = Vec::from_iter(name.split('.').skip(1));
+        let (kind, tag) =
+            (endings.last().copied().unwrap_or_default(), endings.iter().copied().nth_back(1).filter(is_tag));
+        let ending = tag.map_or(format!(".{kind}"), |tag| format!(".{tag}.{kind}"));
+        Ok(Self { name: name.to_owned(), ending: ending.into(), bytes: Ok(bytes) })
+    }
 }
 
 /// The newest first. `is_allowed` judges each file once it is open, so a link cannot lead anywhere else.
@@ -55,7 +76,7 @@ pub fn beside(video: &Path, is_allowed: impl Fn(&File) -> bool) -> Vec<Sidecar> 
     let sidecar = |name: &OsString| {
         let bytes = match library::open(&folder.join(name)) {
             Ok(file) if !is_allowed(&file) => return None,
-            Ok(file) => read(&file, &mut room),
+            Ok(file) => read(&file, file.metadata().map_or(0, |file| file.len()), &mut room),
             Err(_) => Err("it cannot be opened".to_owned()),
         };
         Some(Sidecar {
@@ -71,14 +92,13 @@ fn ending<'a>(name: &'a OsStr, stem: &OsStr) -> Option<&'a OsStr> {
     name.as_bytes().strip_prefix(stem.as_bytes()).filter(|rest| rest.starts_with(b".")).map(OsStr::from_bytes)
 }
 
-fn read(file: &File, room: &mut usize) -> std::result::Result<ByteBuf, String> {
-    let unreadable = |error| format!("it cannot be read ({error})");
-    let (length, mut bytes) = (file.metadata().map_err(unreadable)?.len(), Vec::new());
+fn read(content: impl Read, length: u64, room: &mut usize) -> std::result::Result<ByteBuf, String> {
+    let mut bytes = Vec::new();
     if length > MOST_BYTES as u64 {
         return Err("it is over the limit of 32 MB".into());
     }
     *room = room.checked_sub(length as usize).ok_or("the caption files come to over 64 MB")?;
-    file.take(length).read_to_end(&mut bytes).map_err(unreadable)?;
+    content.take(length).read_to_end(&mut bytes).map_err(|error| format!("it cannot be read ({error})"))?;
     Ok(bytes.into())
 }
 

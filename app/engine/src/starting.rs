@@ -175,6 +175,21 @@ impl Engine {
         Ok(())
     }
 
+    /// Ends all work on a video, and returns when the tasks in hand are done. What has been found stays.
+    pub fn stop_work(&self, video: &VideoId, why: Fault) {
+        let mut queue = self.queue.lock();
+        loop {
+            for work in queue.cancel(video, &why).into_iter().filter(|work| work.part.is_none()) {
+                self.conclude(work.job.clone(), Some(why.clone())).unwrap_or_else(disk::log::event);
+            }
+            self.changed.notify_all();
+            if queue.works().all(|work| work.job.id.video != *video) {
+                return;
+            }
+            self.changed.wait(&mut queue);
+        }
+    }
+
     pub fn job(&self, id: &JobId) -> Result<Job> {
         let found = jobs_of(&self.store, &id.video)?.into_iter().find(|job| job.id == *id);
         found.ok_or_else(|| Code::NotFound.because("There is no such job; start an analysis first."))

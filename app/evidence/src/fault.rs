@@ -50,6 +50,7 @@ pub enum Code {
     DiskFull,
     QuotaExceeded,
     NewerFormat,
+    Cancelled,
 }
 
 impl fmt::Display for Code {

@@ -43,7 +43,7 @@ pub struct Page {
     pub next: Option<Cursor>,
 }
 
-pub(crate) enum Row {
+pub enum Row {
     Shots(String),
     /// A line about the audience, which has no time of its own.
     Reaction(String),
@@ -61,6 +61,14 @@ impl Row {
         let (Self::Shots(text) | Self::Reaction(text) | Self::Timed { text, .. } | Self::Under(text)) = self;
         text
     }
+}
+
+pub struct Section {
+    pub start: Time,
+    /// The title of the chapter that begins with it.
+    pub chapter: Option<String>,
+    pub is_audience: bool,
+    pub rows: Vec<Row>,
 }
 
 pub struct Timeline<'a> {
@@ -86,6 +94,17 @@ impl<'a> Timeline<'a> {
 
     pub fn text(&self) -> String {
         self.page(Cursor::default(), usize::MAX).text
+    }
+
+    /// The rows, for a page that lays them out itself.
+    pub fn outline(&self) -> Vec<Section> {
+        let mut last = None;
+        let section = |(number, rows): (u32, Vec<Row>)| {
+            let start = self.starts.get(number as usize).copied();
+            let chapter = self.chapter_heading(number, &mut last).and(last).map(|chapter| chapter.title.clone());
+            Section { start: start.unwrap_or(self.record.duration), chapter, is_audience: start.is_none(), rows }
+        };
+        self.sections().into_iter().map(section).collect()
     }
 
     /// As many rows from `from` as fit in `most_bytes`, and always at least one.
@@ -152,7 +171,7 @@ impl<'a> Timeline<'a> {
         self.record.warnings.iter().map(|warning| format!("Note: {}", one_line(&warning.message)))
     }
 
-    pub(crate) fn watermarks(&self) -> Option<String> {
+    pub fn watermarks(&self) -> Option<String> {
         let marks = self.record.screen_text.iter().filter(|line| line.kind == Kind::Watermark);
         let mark = |line: &ScreenLine| match line.span() {
             span if span.overlap(self.span) * 20 >= self.span.length() * 19 => format!("{:?}", line.text),

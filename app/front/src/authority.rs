@@ -1,16 +1,20 @@
 //! The box's own certificate authority. A client trusts it once, and it vouches for the box at whatever address it has.
 
+use std::collections::HashMap;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use engine::Secrets;
 use evidence::Fault;
+use parking_lot::Mutex;
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, GeneralSubtree, IsCa, Issuer, KeyPair,
     KeyUsagePurpose, NameConstraints,
 };
 use serde::{Deserialize, Serialize};
 use time::{Duration, OffsetDateTime};
+use tokio_rustls::rustls::ServerConfig;
 
 use crate::Result;
 use crate::certificates::{Identity, unusable};
@@ -34,6 +38,27 @@ pub struct Authority {
     issuer: Issuer<'static, KeyPair>,
     /// Its certificate, for clients to trust.
     pub file: PathBuf,
+    /// The same as PEM.
+    pub certificate: String,
+}
+
+/// A certificate for each address that has been connected to.
+pub struct Identities {
+    authority: Authority,
+    by_address: Mutex<HashMap<IpAddr, Identity>>,
+}
+
+impl Identities {
+    pub fn open(data: &Path) -> Result<Self> {
+        Ok(Self { authority: Authority::open(data)?, by_address: Mutex::default() })
+    }
+
+    pub fn at(&self, local: IpAddr) -> Option<Arc<ServerConfig>> {
+        let mut identities = self.by_address.lock();
+        identities.retain(|_, identity| !identity.is_due());
+        let identity = identities.remove(&local).or_else(|| self.authority.certify(local).ok())?;
+        Some(identities.entry(local).or_insert(identity).config.clone())
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -59,17 +84,13 @@ impl Authority {
         Ok(Self {
             issuer: Issuer::new(description(&stored.name), KeyPair::from_pem(&stored.key).map_err(unusable)?),
             file,
+            certificate: stored.certificate,
         })
     }
 
-    pub(crate) fn certify(&self, address: IpAddr) -> Result<Identity> {
-        let own =
-            rustix::system::uname().nodename().to_string_lossy().split('.').next().unwrap_or_default().to_lowercase();
-        let own =
-            Some(own).filter(|name| !name.is_empty() && name.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'-'));
-        let names = [address.to_string(), "localhost".into(), "video-evidence.local".into()]
-            .into_iter()
-            .chain(own.map(|name| name + ".local"));
+    fn certify(&self, address: IpAddr) -> Result<Identity> {
+        let names =
+            [address.to_string(), "localhost".into(), "video-evidence.local".into()].into_iter().chain(own_name());
         let mut params = CertificateParams::new(Vec::from_iter(names)).map_err(unusable)?;
         // Some clients hold the common name to the authority's limits too.
         params.distinguished_name.push(DnType::CommonName, "video-evidence.local");
@@ -83,6 +104,12 @@ impl Authority {
             key.serialize_pem().as_bytes(),
         )
     }
+}
+
+/// The machine's host name under `.local`.
+pub(crate) fn own_name() -> Option<String> {
+    let own = rustix::system::uname().nodename().to_string_lossy().split('.').next()?.to_lowercase();
+    (!own.is_empty() && own.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'-')).then(|| own + ".local")
 }
 
 fn make() -> std::result::Result<Stored, rcgen::Error> {

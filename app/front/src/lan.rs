@@ -1,6 +1,5 @@
 //! MCP for the owner's own network: private addresses only, with a token.
 
-use std::collections::HashMap;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
@@ -8,22 +7,18 @@ use engine::{Check, Settings, is_public};
 use http::header::WWW_AUTHENTICATE;
 use http::{Request, Response, StatusCode};
 use hyper::body::Incoming;
-use parking_lot::Mutex;
 use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::server::ClientHello;
 
 use crate::admission::{Admission, bearer, refusal, with_header};
-use crate::certificates::Identity;
 use crate::listener::{self, Routes};
-use crate::{Authority, Result, Tokens};
+use crate::{Identities, Result, Tokens};
 
 pub struct Lan {
     pub address: SocketAddr,
     admission: Admission,
     tokens: Tokens,
-    authority: Authority,
-    /// By the address that was connected to.
-    identities: Mutex<HashMap<IpAddr, Identity>>,
+    identities: Identities,
 }
 
 impl Lan {
@@ -35,11 +30,21 @@ impl Lan {
             address: listener.local_addr().unwrap_or(address),
             admission: Admission::new(service, &settings.ways),
             tokens: Tokens::of(&settings.data),
-            authority: Authority::open(&settings.data)?,
-            identities: Mutex::default(),
+            identities: Identities::open(&settings.data)?,
         });
         tokio::spawn(listener::serve(listener, lan.clone()));
         Ok(Some(lan))
+    }
+
+    /// One that other machines reach it by, and that its certificate holds.
+    pub fn name(&self) -> String {
+        match self.address.ip() {
+            any if any.is_unspecified() => {
+                crate::authority::own_name().unwrap_or_else(|| "video-evidence.local".to_owned())
+            }
+            IpAddr::V6(address) => format!("[{address}]"),
+            address => address.to_string(),
+        }
     }
 
     pub fn check(&self) -> Check {
@@ -51,15 +56,14 @@ impl Lan {
 }
 
 impl Routes for Lan {
+    type Body = mcp::Body;
+
     fn admits(&self, peer: IpAddr) -> bool {
         !is_public(peer)
     }
 
     fn tls(&self, _: &ClientHello, local: IpAddr) -> Option<Arc<ServerConfig>> {
-        let mut identities = self.identities.lock();
-        identities.retain(|_, identity| !identity.is_due());
-        let identity = identities.remove(&local).or_else(|| self.authority.certify(local).ok())?;
-        Some(identities.entry(local).or_insert(identity).config.clone())
+        self.identities.at(local)
     }
 
     async fn answer(&self, request: Request<Incoming>, peer: IpAddr) -> Response<mcp::Body> {

@@ -10,9 +10,10 @@ mod oauth;
 mod public;
 mod tokens;
 
-pub use authority::Authority;
+pub use authority::{Authority, Identities};
 pub use lan::Lan;
+pub use listener::{Routes, bind, household, serve};
 pub use public::Public;
-pub use tokens::{Token, Tokens};
+pub use tokens::{Token, Tokens, digest, random, token};
 
 type Result<T> = std::result::Result<T, evidence::Fault>;

@@ -25,13 +25,15 @@ const MOST_FROM_ONE_ADDRESS: usize = 64;
 const LONGEST_HEAD: Duration = Duration::from_secs(10);
 /// After this, a connection takes no further request, and has the grace to finish its last.
 const LONGEST_CONNECTION: Duration = Duration::from_secs(600);
-const GRACE: Duration = Duration::from_secs(90);
 
 pub trait Routes: Send + Sync + 'static {
+    type Body: hyper::body::Body<Data: Send, Error: Into<Box<dyn std::error::Error + Send + Sync>>> + Send + 'static;
+    const GRACE: Duration = Duration::from_secs(90);
+
     fn admits(&self, peer: IpAddr) -> bool;
     /// `local` is the address that was connected to.
     fn tls(&self, hello: &ClientHello, local: IpAddr) -> Option<Arc<ServerConfig>>;
-    fn answer(&self, request: Request<Incoming>, peer: IpAddr) -> impl Future<Output = Response<mcp::Body>> + Send;
+    fn answer(&self, request: Request<Incoming>, peer: IpAddr) -> impl Future<Output = Response<Self::Body>> + Send;
 }
 
 pub fn bind(address: SocketAddr, setting: &str) -> Result<TcpListener> {
@@ -76,7 +78,7 @@ pub async fn serve(listener: TcpListener, routes: Arc<impl Routes>) {
     }
 }
 
-async fn talk(socket: TcpStream, peer: IpAddr, routes: Arc<impl Routes>) -> Option<()> {
+async fn talk<R: Routes>(socket: TcpStream, peer: IpAddr, routes: Arc<R>) -> Option<()> {
     socket.set_nodelay(true).ok()?;
     let local = socket.local_addr().ok()?.ip().to_canonical();
     let handshake = async {
@@ -94,7 +96,7 @@ async fn talk(socket: TcpStream, peer: IpAddr, routes: Arc<impl Routes>) -> Opti
     let mut connection = std::pin::pin!(http.serve_connection(TokioIo::new(stream), service));
     if timeout(LONGEST_CONNECTION, &mut connection).await.is_err() {
         connection.as_mut().graceful_shutdown();
-        timeout(GRACE, connection).await.ok()?.ok()?;
+        timeout(R::GRACE, connection).await.ok()?.ok()?;
     }
     Some(())
 }

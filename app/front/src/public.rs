@@ -177,6 +177,8 @@ impl Public {
 }
 
 impl Routes for Public {
+    type Body = mcp::Body;
+
     fn admits(&self, _: IpAddr) -> bool {
         true
     }

@@ -44,11 +44,8 @@ impl Tokens {
             return Err(Code::InvalidArgument
                 .because(format!("There is a token named {name:?}; revoke it, or choose another name.")));
         }
-        let mut random = [0; 32];
-        getrandom::fill(&mut random)
-            .map_err(|error| Code::InternalError.because(format!("There is no randomness: {error}.")))?;
-        let token = format!("ve_{}", base64::engine::general_purpose::URL_SAFE_NO_PAD.encode(random));
-        all.push(Token { name: name.to_owned(), made_at: Utc::now().trunc_subsecs(0), sha256: hash(&token) });
+        let token = token("ve_")?;
+        all.push(Token { name: name.to_owned(), made_at: Utc::now().trunc_subsecs(0), sha256: digest(&token) });
         self.0.write(FILE, &all).map(|()| token)
     }
 
@@ -61,11 +58,22 @@ impl Tokens {
 
     /// Its name, if it is good. Hashes are compared, so the time that takes tells nothing.
     pub(crate) fn holder(&self, token: &str) -> Result<Option<String>> {
-        let sha256 = hash(token);
+        let sha256 = digest(token);
         Ok(self.list()?.into_iter().find(|known| known.sha256 == sha256).map(|known| known.name))
     }
 }
 
-fn hash(token: &str) -> String {
+pub fn digest(token: &str) -> String {
     hex::encode(Sha256::digest(token))
+}
+
+pub fn random<const BYTES: usize>() -> Result<[u8; BYTES]> {
+    let mut bytes = [0; BYTES];
+    getrandom::fill(&mut bytes)
+        .map(|()| bytes)
+        .map_err(|error| Code::InternalError.because(format!("There is no randomness: {error}.")))
+}
+
+pub fn token(prefix: &str) -> Result<String> {
+    Ok(format!("{prefix}{}", base64::engine::general_purpose::URL_SAFE_NO_PAD.encode(random::<32>()?)))
 }

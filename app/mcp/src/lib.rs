@@ -8,5 +8,6 @@ mod tools;
 mod transport;
 
 pub use call::Visitor;
+pub use monitoring::{RecentCall, recent_calls};
 pub use reply::failure_content;
 pub use transport::{Body, Service, in_process, serve_http, serve_stdio};

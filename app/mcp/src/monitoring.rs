@@ -1,8 +1,8 @@
 //! `/healthz`, `/readyz` and `/metrics`, and the log line of each call.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::extract::{Request, State};
 use axum::middleware::{Next, from_fn};
@@ -17,12 +17,31 @@ use serde_json::{Value, json};
 
 /// An engine that takes longer to say how it is, is not ready.
 const PATIENCE: Duration = Duration::from_secs(5);
+const MOST_RECENT: usize = 10;
 
 /// How many calls, and how long they took in all.
 type Tally = (u64, Duration);
 
 /// By tool and outcome.
 static CALLS: Mutex<BTreeMap<(&str, String), Tally>> = Mutex::new(BTreeMap::new());
+
+/// The latest first.
+static RECENT: Mutex<VecDeque<RecentCall>> = Mutex::new(VecDeque::new());
+
+#[derive(Clone)]
+pub struct RecentCall {
+    pub at: Instant,
+    pub tool: &'static str,
+    pub video: Option<String>,
+    pub is_ok: bool,
+    /// Its status, or its error code.
+    pub outcome: String,
+    pub took: Duration,
+}
+
+pub fn recent_calls() -> Vec<RecentCall> {
+    RECENT.lock().iter().cloned().collect()
+}
 
 /// Nothing that the caller sent is logged.
 pub fn note_call(tool: &'static str, caller: &str, head: &Value, took: Duration) {
@@ -32,7 +51,16 @@ pub fn note_call(tool: &'static str, caller: &str, head: &Value, took: Duration)
     engine::log::line(format!(
         "call trace={trace} by={caller:?} tool={tool} video={video} outcome={outcome} ms={milliseconds}"
     ));
-    let mut calls = CALLS.lock();
+    let (mut calls, mut recent, video) = (CALLS.lock(), RECENT.lock(), head["video_id"].as_str().map(str::to_owned));
+    recent.push_front(RecentCall {
+        at: Instant::now(),
+        tool,
+        video,
+        is_ok: head["ok"] == true,
+        outcome: outcome.to_owned(),
+        took,
+    });
+    recent.truncate(MOST_RECENT);
     let (count, time) = calls.entry((tool, outcome.to_owned())).or_default();
     (*count, *time) = (*count + 1, *time + took);
 }

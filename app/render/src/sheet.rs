@@ -140,6 +140,15 @@ impl Layout {
         }
         Ok(pages)
     }
+
+    /// One frame of a page that this layout has rendered, as JPEG.
+    pub fn cut_out(self, page: &[u8], place: usize) -> Result<Vec<u8>, Fault> {
+        let (page, pitch, place) =
+            (image::load_from_memory(page).map_err(crate::undrawn)?, pitch(self.cell), place as u32);
+        let (left, top) = (place % self.columns * pitch.width + GAP / 2, place / self.columns * pitch.height);
+        let frame = imageops::crop_imm(&page.into_rgb8(), left, top, self.cell.width, self.cell.height).to_image();
+        self.page.jpeg(&Rgb { size: Size::new(frame.width(), frame.height()), bytes: frame.into_raw() })
+    }
 }
 
 #[cfg(test)]

@@ -38,6 +38,14 @@ pub struct Check {
 }
 
 impl Check {
+    pub fn table(checks: &[Self]) -> String {
+        let row = |Self { name, outcome, error_code, detail, .. }: &Self| {
+            let code = error_code.map(|code| format!(" ({code})")).unwrap_or_default();
+            format!("{outcome:<8} {name}: {detail}{code}\n")
+        };
+        checks.iter().map(row).collect()
+    }
+
     pub fn skipped(name: impl Into<String>, why: impl Into<String>) -> Self {
         Self { detail: why.into(), ..Self::new(name, Ok(None)) }
     }

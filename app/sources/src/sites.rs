@@ -25,7 +25,7 @@ const BILIBILI: [&str; 7] = [
     "upos-hz-mirrorakam.akamaized.net",
 ];
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct SiteSettings {
     pub proxy: Option<Upstream>,
     pub extra_ca: Option<PathBuf>,

@@ -175,12 +175,12 @@ impl Store {
     }
 
     /// The videos that have expired or are over the quota. They are removed, unless this is a dry run.
-    pub fn clean(&self, retention: Duration, is_dry_run: bool) -> Result<Vec<Usage>> {
+    pub fn clean(&self, quota: u64, retention: Duration, is_dry_run: bool) -> Result<Vec<Usage>> {
         let (usages, now) = (self.usages()?, SystemTime::now());
         let is_misdated = |usage: &Usage| {
             disk::is_plausible(now) && !(disk::is_plausible(usage.used) && usage.used < now + retention)
         };
-        let doomed = self.doomed(usages.clone(), "", Some(retention)).0;
+        let doomed = self.doomed(usages.clone(), "", quota, Some(retention)).0;
         if is_dry_run || (doomed.is_empty() && !usages.iter().any(is_misdated)) {
             return Ok(doomed);
         }
@@ -191,7 +191,7 @@ impl Store {
                 .iter()
                 .filter(|usage| is_misdated(usage))
                 .try_for_each(|usage| classify(write, &usage.video.0, usage.class))?;
-            let doomed = self.doomed(usages, "", Some(retention)).0;
+            let doomed = self.doomed(usages, "", quota, Some(retention)).0;
             remove(write, &doomed).map(|()| doomed)
         })
     }
@@ -209,7 +209,7 @@ impl Store {
     /// In the transaction that has grown `video`, so that the quota is never passed.
     pub(crate) fn keep_to_quota(&self, write: &WriteTransaction, video: &str) -> Attempt<()> {
         let usages = all(&write.open_table(USAGE)?)?;
-        match self.doomed(usages, video, None) {
+        match self.doomed(usages, video, self.quota.load(Relaxed), None) {
             (doomed, true) => remove(write, &doomed),
             _ => Err(Trouble::Refused(Code::QuotaExceeded.because(format!(
                 "The {} for evidence are taken by pins and by work under way; unpin a video, or raise evidence_quota.",
@@ -219,9 +219,15 @@ impl Store {
     }
 
     /// And whether the rest fits.
-    fn doomed(&self, mut usages: Vec<Usage>, spared: &str, retention: Option<Duration>) -> (Vec<Usage>, bool) {
+    fn doomed(
+        &self,
+        mut usages: Vec<Usage>,
+        spared: &str,
+        quota: u64,
+        retention: Option<Duration>,
+    ) -> (Vec<Usage>, bool) {
         // A quarter is left for the pages that redb has freed and not used again, and for the index to grow into.
-        let room = (self.quota.load(Relaxed) / 4 * 3).saturating_sub(self.index_bytes.load(Relaxed));
+        let room = (quota / 4 * 3).saturating_sub(self.index_bytes.load(Relaxed));
         let (mut left, holds, now) =
             (usages.iter().map(|usage| usage.bytes).sum::<u64>(), self.holds.lock(), SystemTime::now());
         usages.retain(|usage| {

@@ -74,7 +74,7 @@ fn only_what_was_fetched_expires_and_a_dry_run_removes_nothing() {
     let _busy = store.hold(&id("busy"));
     std::thread::sleep(Duration::from_millis(20));
     let gone = |retention, is_dry_run| {
-        Vec::from_iter(store.clean(retention, is_dry_run).unwrap().into_iter().map(|usage| usage.video.0))
+        Vec::from_iter(store.clean(1 << 30, retention, is_dry_run).unwrap().into_iter().map(|usage| usage.video.0))
     };
     assert!(gone(DAY, false).is_empty());
     assert_eq!(

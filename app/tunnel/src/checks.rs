@@ -1,7 +1,10 @@
 //! Says which step fails, and what to do. It never polls: a second poller would take ChatGPT's commands away.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use chrono::{DateTime, Datelike, Utc};
-use engine::{Check, Settings};
+use engine::{Check, Outcome, Settings};
 use evidence::{Code, Fault};
 use http_body_util::BodyExt;
 use serde_json::{Value, json};
@@ -16,16 +19,71 @@ const EARLIEST_YEAR: i32 = 2027;
 
 /// `tunnel` is the one that polls, if this process is the server.
 pub async fn checks(tunnel: Option<&Tunnel>) -> Vec<Check> {
-    let control = Settings::load()
-        .and_then(|settings| Config::of(&settings))
-        .and_then(|config| config.map(Control::new).transpose());
-    let control = match control {
-        Ok(Some(control)) => control,
-        Ok(None) => {
-            return vec![Check::skipped("Tunnel", "not set up; `video-evidence tunnel setup` connects ChatGPT")];
-        }
-        Err(fault) => return vec![check("settings", Err(fault))],
+    let mut checks = match control() {
+        Ok(control) => steps_of(&control).await,
+        Err(only) => return vec![only],
     };
+    let Some(Tunnel(runner)) = tunnel else {
+        let idle =
+            Code::Unavailable.because("The server is not running, so nothing polls; start `video-evidence serve`.");
+        return [checks, vec![check("polling", Err(idle))]].concat();
+    };
+    let state = runner.state.lock().clone();
+    checks.extend(activity(state));
+    let list = (runner.handler)(mcp::in_process(&json!({"jsonrpc": "2.0", "id": 1, "method": "tools/list"}))).await;
+    let list: Option<Value> =
+        list.into_body().collect().await.ok().and_then(|body| serde_json::from_slice(&body.to_bytes()).ok());
+    let count = list.and_then(|list| Some(format!("{} are offered", list["result"]["tools"].as_array()?.len())));
+    checks.push(check("tools", count.ok_or_else(|| Code::InternalError.because("The tools cannot be listed."))));
+    checks
+}
+
+/// How far a request to the service gets.
+pub async fn steps() -> Vec<Check> {
+    match control() {
+        Ok(control) => steps_of(&control).await,
+        Err(only) => vec![only],
+    }
+}
+
+pub struct Activity {
+    /// Of its polls, its calls and its answers.
+    pub checks: [Check; 3],
+    pub calls: u64,
+    pub since_last_call: Option<Duration>,
+}
+
+impl Activity {
+    pub fn is_connected(&self) -> bool {
+        self.checks[0].outcome == Outcome::Passed
+    }
+}
+
+impl Tunnel {
+    /// It makes no request. None until the tunnel is set up.
+    pub fn activity(&self) -> Option<Activity> {
+        let (config, state) = (Config::of(&Settings::load().ok()?).transpose()?, self.0.state.lock().clone());
+        let since_last_call = state.last_command.and_then(|last| (Utc::now() - last).to_std().ok());
+        let mut activity = Activity { calls: state.received, since_last_call, checks: activity(state) };
+        if let Err(fault) = config {
+            activity.checks[0] = check("settings", Err(fault));
+        }
+        Some(activity)
+    }
+}
+
+fn control() -> Result<Arc<Control>, Check> {
+    let config = Settings::load().and_then(|settings| Config::of(&settings));
+    match config.and_then(|config| config.map(Control::new).transpose()) {
+        Ok(Some(control)) => Ok(control),
+        Ok(None) => {
+            Err(Check::skipped("Tunnel", "not set up; the panel or `video-evidence tunnel setup` connects ChatGPT"))
+        }
+        Err(fault) => Err(check("settings", Err(fault))),
+    }
+}
+
+async fn steps_of(control: &Control) -> Vec<Check> {
     let (config, now) = (&control.config, Utc::now());
     let unset = || {
         Code::Network
@@ -52,18 +110,6 @@ pub async fn checks(tunnel: Option<&Tunnel>) -> Vec<Check> {
         Err(_) => skipped("key", "not reached"),
         Ok(name) => check("key", Ok(format!("it can read the tunnel {name:?}"))),
     });
-    let Some(Tunnel(runner)) = tunnel else {
-        let idle =
-            Code::Unavailable.because("The server is not running, so nothing polls; start `video-evidence serve`.");
-        return [checks, vec![check("polling", Err(idle))]].concat();
-    };
-    let state = runner.state.lock().clone();
-    checks.extend(activity(state));
-    let list = (runner.handler)(mcp::in_process(&json!({"jsonrpc": "2.0", "id": 1, "method": "tools/list"}))).await;
-    let list: Option<Value> =
-        list.into_body().collect().await.ok().and_then(|body| serde_json::from_slice(&body.to_bytes()).ok());
-    let count = list.and_then(|list| Some(format!("{} are offered", list["result"]["tools"].as_array()?.len())));
-    checks.push(check("tools", count.ok_or_else(|| Code::InternalError.because("The tools cannot be listed."))));
     checks
 }
 

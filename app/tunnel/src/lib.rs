@@ -10,7 +10,9 @@ mod delivery;
 mod polling;
 mod problem;
 mod running;
+mod setup;
 mod state;
 
-pub use checks::checks;
+pub use checks::{Activity, checks, steps};
 pub use polling::Tunnel;
+pub use setup::{remove, set_up};

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 const DAY: f64 = 86_400.0;
 
 /// In bytes. A running engine follows changes to these.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Quotas {
     pub evidence: u64,
     pub media: u64,

@@ -1,8 +1,10 @@
 //! Settings: `settings.toml` in the data folder, overridden by `VIDEO_EVIDENCE_*` variables.
 
+pub mod editing;
 pub mod limits;
 pub mod ways;
 
+use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::net::{IpAddr, Ipv4Addr};
 use std::num::NonZeroU8;
@@ -17,8 +19,8 @@ use sources::ytdlp::RELEASE_KEY;
 
 use self::limits::{Amount, Positive, Quotas, WorkerLimits};
 use self::ways::{OFFICIAL_NAMES, Ways};
+use crate::Result;
 use crate::workers::EXECUTABLE;
-use crate::{Result, secrets};
 
 const PREFIX: &str = "VIDEO_EVIDENCE_";
 /// Each thread holds its own decoder and text models, so more than this costs much memory for little gain.
@@ -67,16 +69,21 @@ pub struct Settings {
     /// Roots to trust besides the system's, for every connection that we make.
     pub extra_ca: Option<PathBuf>,
     pub ways: Ways,
-    pub(crate) library_folders: Vec<PathBuf>,
+    pub library_folders: Vec<PathBuf>,
     pub(crate) sites: SiteSettings,
     pub(crate) update_yt_dlp: bool,
-    pub(crate) quotas: Quotas,
+    pub quotas: Quotas,
     pub(crate) keep_free: Option<u64>,
     pub(crate) worker_limits: WorkerLimits,
 }
 
 impl Settings {
     pub fn load() -> Result<Self> {
+        Self::load_with(&[])
+    }
+
+    /// As they would be after these changes.
+    pub fn load_with(changes: &[editing::Change]) -> Result<Self> {
         let data = match variable(&format!("{PREFIX}DATA")) {
             Some(data) => absolute(data)?,
             None => xdg("XDG_DATA_HOME", ".local/share")?,
@@ -84,29 +91,16 @@ impl Settings {
         // First, since a newer version may have settings that this one would call invalid.
         disk::format::check(&data)?;
         let file = file_in(&data);
-        let text = read(&file)?;
-        let mut table: toml::Table = text.parse().map_err(|error: toml::de::Error| {
-            // The parser would quote the line, which may hold a proxy's password.
-            let line =
-                text.bytes().take(error.span().map_or(0, |span| span.start)).filter(|&byte| byte == b'\n').count() + 1;
-            invalid(&format!("Line {line} of {file:?}"), error.message())
-        })?;
+        let mut table = table_in(&file)?;
+        for (key, text) in changes {
+            table.remove(*key);
+            table.extend(text.as_ref().map(|text| ((*key).to_owned(), reading(key, ways::pasted(text)))));
+        }
         for (key, value) in &table {
             check(key, value).map_err(|error| invalid(&format!("The setting {key} in {file:?}"), error))?;
         }
-        let mut variables = Vec::from_iter(std::env::vars_os().filter(|(_, value)| !value.is_empty()));
-        // Ours last, so that they win.
-        variables.sort_by_key(|(name, _)| name.as_encoded_bytes().starts_with(PREFIX.as_bytes()));
-        for (name, value) in variables {
-            let (name, text) = (name.to_string_lossy(), value.to_string_lossy());
-            let official = OFFICIAL_NAMES.iter().find(|(official, _)| *official == name).map(|(_, key)| *key);
-            let Some(key) = name.strip_prefix(PREFIX).filter(|&key| key != "DATA").or(official).map(str::to_lowercase)
-            else {
-                continue;
-            };
-            let list = toml::Value::from(Vec::from_iter(text.split(',').map(str::trim)));
-            let mut readings = text.parse::<toml::Value>().into_iter().chain([text.as_ref().into(), list]);
-            let value = readings.find(|value| check(&key, value).is_ok()).unwrap_or_else(|| text.as_ref().into());
+        for (name, key, text) in variables() {
+            let value = reading(&key, &text);
             check(&key, &value).map_err(|error| invalid(&name, error))?;
             table.insert(key, value);
         }
@@ -144,50 +138,37 @@ impl Settings {
             data,
         })
     }
+}
 
-    /// Whether these values would be taken.
-    pub fn check(changes: &[(&str, Option<String>)]) -> Result<()> {
-        let values = changes.iter().filter_map(|(key, value)| Some((key, value.as_deref()?.into())));
-        values.into_iter().try_for_each(|(key, value)| {
-            check(key, &value).map_err(|error| invalid(&format!("The setting {key}"), error))
-        })
-    }
+/// Each that names a setting, with that setting and its text. Ours come last, so that they win.
+fn variables() -> Vec<(String, String, String)> {
+    let setting = |(name, text): (OsString, OsString)| {
+        let name = name.to_string_lossy().into_owned();
+        let official = OFFICIAL_NAMES.iter().find(|(official, _)| *official == name).map(|(_, key)| *key);
+        let key = name.strip_prefix(PREFIX).filter(|&key| key != "DATA").or(official)?.to_lowercase();
+        (!text.is_empty()).then(|| (name, key, text.to_string_lossy().into_owned()))
+    };
+    let mut variables = Vec::from_iter(std::env::vars_os().filter_map(setting));
+    variables.sort_by_key(|(name, ..)| name.starts_with(PREFIX));
+    variables
+}
 
-    /// None removes a setting.
-    pub fn change(&self, changes: &[(&str, Option<String>)]) -> Result<()> {
-        Self::check(changes)?;
-        self.edit(|document| {
-            for (key, value) in changes {
-                match value {
-                    Some(value) => document[key] = toml_edit::value(ways::pasted(value)),
-                    None => drop(document.remove(key)),
-                }
-            }
-            Ok(())
-        })
-    }
+/// Text as the kind of value that this setting takes.
+fn reading(key: &str, text: &str) -> toml::Value {
+    let list =
+        toml::Value::from(Vec::from_iter(text.split([',', '，']).map(str::trim).filter(|item| !item.is_empty())));
+    let mut readings = text.parse::<toml::Value>().into_iter().chain([text.into(), list]);
+    readings.find(|value| check(key, value).is_ok()).unwrap_or_else(|| text.into())
+}
 
-    pub(crate) fn remember_folder(&self, folder: &str) -> Result<()> {
-        self.edit(|document| {
-            let folders = document.entry("library_folders").or_insert(toml_edit::value(toml_edit::Array::new()));
-            let folders =
-                folders.as_array_mut().ok_or_else(|| invalid("The setting library_folders", "it is not a list"))?;
-            if folders.iter().all(|known| known.as_str() != Some(folder)) {
-                folders.push(folder);
-            }
-            Ok(())
-        })
-    }
-
-    /// Leaves the rest of the file as the owner wrote it.
-    fn edit(&self, change: impl FnOnce(&mut toml_edit::DocumentMut) -> Result<()>) -> Result<()> {
-        let (file, _one_at_a_time) = (file_in(&self.data), secrets::Secrets::of(&self.data).lock()?);
-        let mut document = read(&file)?
-            .parse()
-            .map_err(|error: toml_edit::TomlError| invalid(&format!("{file:?}"), error.message()))?;
-        change(&mut document)?;
-        disk::replace(&file, document.to_string().as_bytes())
-    }
+fn table_in(file: &Path) -> Result<toml::Table> {
+    let text = read(file)?;
+    text.parse().map_err(|error: toml::de::Error| {
+        // The parser would quote the line, which may hold a proxy's password.
+        let line =
+            text.bytes().take(error.span().map_or(0, |span| span.start)).filter(|&byte| byte == b'\n').count() + 1;
+        invalid(&format!("Line {line} of {file:?}"), error.message())
+    })
 }
 
 /// The PEM of those files that are named, as one.

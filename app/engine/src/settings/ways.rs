@@ -27,6 +27,8 @@ pub struct Ways {
     tunnel_base_url: Option<SafeUrl>,
     pub tunnel_proxy: Option<Upstream>,
     pub tunnel_ca: Option<PathBuf>,
+    pub panel_port: Option<u16>,
+    pub panel_listen: Option<SocketAddr>,
     pub lan_listen: Option<SocketAddr>,
     pub public_url: Option<SafeUrl>,
     pub public_listen: Option<SocketAddr>,
@@ -46,7 +48,7 @@ pub struct Ways {
 
 impl Ways {
     pub(super) fn has_setting(key: &str) -> bool {
-        ["tunnel_", "lan_", "public_", "acme_", "oidc_", "calls_", "describe_"]
+        ["tunnel_", "panel_", "lan_", "public_", "acme_", "oidc_", "calls_", "describe_"]
             .iter()
             .any(|start| key.starts_with(start))
     }

@@ -117,8 +117,8 @@ impl Cache {
     }
 
     /// Removes what has expired or is over the quota, and says how many files and bytes that is.
-    pub fn clean(&self, retention: Duration, is_dry_run: bool) -> (usize, u64) {
-        let doomed = self.doomed(self.quota(), Some(retention));
+    pub fn clean(&self, quota: u64, retention: Duration, is_dry_run: bool) -> (usize, u64) {
+        let doomed = self.doomed(quota, Some(retention));
         doomed.iter().filter(|_| !is_dry_run).for_each(|(path, _)| self.remove_unused(path));
         (doomed.len(), doomed.iter().map(|(_, bytes)| bytes).sum())
     }

@@ -39,7 +39,7 @@ impl FromIterator<Self> for Hosts {
 }
 
 /// A site as the owner writes it: a name, or an address copied from the browser.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct SiteName(pub String);
 
@@ -57,7 +57,7 @@ impl TryFrom<String> for SiteName {
 }
 
 /// The made-up addresses that a router with a transparent proxy answers with.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "Ipv4Net")]
 pub struct ProxyDnsRange(Ipv4Net);
 

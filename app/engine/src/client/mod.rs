@@ -2,6 +2,8 @@
 //!
 //! When the process that ran the engine goes, the next call takes over, and its job carries on from its tiles.
 
+mod owner;
+
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io;
@@ -28,9 +30,8 @@ use crate::api::{Request, Source};
 use crate::describing::{Describer, Description};
 use crate::engine::Engine;
 use crate::{
-    Analysis, Caller, Charted, Cleaned, Deleted, Diagnosis, DiskUse, Excerpt, Found, FramesAsked, Health, Hearing,
-    JobId, Listing, Opened, Opening, Part, Pictured, Progress, Restored, Result, Settings, Started, VideoInfo, library,
-    sidecars,
+    Analysis, Caller, Charted, Diagnosis, Excerpt, Found, FramesAsked, Hearing, JobId, Listing, Opened, Opening, Part,
+    Pictured, Progress, Result, Settings, Started, VideoInfo, library, sidecars,
 };
 
 /// Another process may hold the database and not be listening yet.
@@ -43,6 +44,7 @@ pub struct Client {
     folder: File,
     engine: Mutex<Option<Arc<Engine>>>,
     describer: Arc<Describer>,
+    citing: Mutex<Option<String>>,
 }
 
 impl Client {
@@ -55,6 +57,7 @@ impl Client {
             settings,
             engine: Mutex::new(None),
             describer: Arc::default(),
+            citing: Mutex::default(),
         })
     }
 
@@ -77,7 +80,9 @@ impl Client {
 
     /// Gives a video its id without analysing it.
     pub fn open(&self, caller: Caller, source: &OsStr, opening: Opening) -> Result<Opened> {
-        self.call_about(caller, source, |source| Request::Open(source, opening))
+        let mut opened: Opened = self.call_about(caller, source, |source| Request::Open(source, opening))?;
+        self.cite(&mut opened.video.link, &opened.video.id);
+        Ok(opened)
     }
 
     pub fn search_sites(&self, search: Search) -> Result<Hits> {
@@ -115,7 +120,9 @@ impl Client {
     }
 
     pub fn describe(&self, caller: Caller, video: VideoId) -> Result<VideoInfo> {
-        self.call(&Request::Describe(caller, video), None)
+        let mut video: VideoInfo = self.call(&Request::Describe(caller, video), None)?;
+        self.cite(&mut video.link, &video.id);
+        Ok(video)
     }
 
     pub fn find(&self, video: VideoId, depth: Option<Depth>) -> Result<JobId> {
@@ -132,11 +139,15 @@ impl Client {
     }
 
     pub fn read(&self, job: &JobId) -> Result<Analysis> {
-        self.call(&Request::Read(job.clone()), None)
+        let mut analysis: Analysis = self.call(&Request::Read(job.clone()), None)?;
+        self.cite(&mut analysis.record.link, &job.video);
+        Ok(analysis)
     }
 
     pub fn read_part(&self, job: &JobId, part: Part) -> Result<Excerpt> {
-        self.call(&Request::ReadPart(job.clone(), part), None)
+        let mut excerpt: Excerpt = self.call(&Request::ReadPart(job.clone(), part), None)?;
+        self.cite(&mut excerpt.record.link, &job.video);
+        Ok(excerpt)
     }
 
     pub fn frames(&self, asked: FramesAsked) -> Result<Pictured> {
@@ -148,21 +159,18 @@ impl Client {
     }
 
     pub fn search(&self, caller: Caller, query: &str, video: Option<VideoId>, count: usize) -> Result<Found> {
-        self.call(&Request::Search { caller, query: query.to_owned(), video, count }, None)
+        let mut found: Found = self.call(&Request::Search { caller, query: query.to_owned(), video, count }, None)?;
+        found.results.iter_mut().for_each(|result| self.cite(&mut result.link, &result.video_id));
+        Ok(found)
     }
 
     pub fn list(&self, caller: Caller) -> Result<Listing> {
         self.call(&Request::List(caller), None)
     }
 
-    /// Copies a file into the library, or adds a folder to it. Returns the name that it goes by there.
-    pub fn add_to_library(&self, path: &Path) -> Result<String> {
-        if path.is_dir() {
-            return self.call(&Request::AddFolder(absolute(path)?), None);
-        }
-        let file = library::open(path)?;
-        let sidecars = sidecars::beside(Path::new(&absolute(path)?), |_| true);
-        self.call(&Request::AddFile { name: path.into(), sidecars }, Some(&file))
+    /// From now on, a moment of a file is cited as this address, the video's id, `?t=` and the seconds.
+    pub fn cite_files_under(&self, address: Option<String>) {
+        *self.citing.lock() = address;
     }
 
     /// For a server: runs the engine here as soon as no other process does, and carries on with unfinished jobs.
@@ -179,36 +187,12 @@ impl Client {
         Ok(())
     }
 
-    pub fn health(&self) -> Result<Health> {
-        self.call(&Request::Health, None)
-    }
-
-    pub fn pin(&self, video: VideoId) -> Result<()> {
-        self.call(&Request::Pin(video), None)
-    }
-
-    pub fn unpin(&self, video: VideoId) -> Result<()> {
-        self.call(&Request::Unpin(video), None)
-    }
-
-    pub fn delete(&self, video: VideoId) -> Result<Deleted> {
-        self.call(&Request::Delete(video), None)
-    }
-
-    pub fn disk_use(&self, verifies: bool) -> Result<DiskUse> {
-        self.call(&Request::DiskUse { verifies }, None)
-    }
-
-    pub fn clean(&self, is_dry_run: bool) -> Result<Cleaned> {
-        self.call(&Request::Clean { is_dry_run }, None)
-    }
-
-    pub fn back_up(&self, to: &File) -> Result<()> {
-        self.call(&Request::BackUp, Some(to))
-    }
-
-    pub fn restore(&self, backup: &Path, overwrites: bool) -> Result<Restored> {
-        self.call(&Request::Restore { overwrites }, Some(&library::open(backup)?))
+    fn cite(&self, link: &mut String, video: &VideoId) {
+        if let Some(address) = self.citing.lock().as_ref()
+            && let Some((_, seconds)) = link.strip_prefix("file:").and_then(|link| link.rsplit_once("#t="))
+        {
+            *link = format!("{address}{video}?t={seconds}");
+        }
     }
 
     fn socket(&self) -> PathBuf {

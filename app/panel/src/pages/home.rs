@@ -1,0 +1,79 @@
+//! Is it working, what is it doing, and what needs attention.
+
+use askama::Template;
+use axum::response::Response;
+use engine::{Activity, Analysed, DiskUse, Outcome, Settings};
+use mcp::RecentCall;
+use models::{Model, Models};
+
+use crate::visit::{Visit, show};
+use crate::{Panel, Result, machine};
+
+const HOT: i32 = 90;
+/// Failures are looked for among so many of the videos last used.
+const LATEST: usize = 10;
+
+#[derive(Template)]
+#[template(path = "home.html")]
+struct Home<'a> {
+    v: &'a Visit,
+    /// Each with the page that deals with it.
+    concerns: Vec<(String, String)>,
+    can_work: bool,
+    tunnel: Option<tunnel::Activity>,
+    jobs: Vec<Activity>,
+    videos: usize,
+    disk: DiskUse,
+    memory: Option<(u64, u64)>,
+    temperature: Option<i32>,
+    speech_engines: &'static str,
+    text_engines: &'static str,
+    threads: usize,
+    calls: Vec<RecentCall>,
+}
+
+pub fn page(panel: &Panel, visit: Visit) -> Result<Response> {
+    let (client, v, temperature) = (&panel.client, &visit, machine::temperature());
+    let (obstacles, shelf, tunnel) =
+        (client.health()?.obstacles, client.shelf(0, LATEST)?, panel.ways.tunnel.activity());
+    let mut concerns = Vec::from_iter(obstacles.iter().map(|fault| (v.explain(fault), "/maintenance".to_owned())));
+    let failing = tunnel
+        .iter()
+        .flat_map(|tunnel| &tunnel.checks)
+        .filter(|check| matches!(check.outcome, Outcome::Failed | Outcome::Blocked));
+    concerns.extend(failing.map(|check| (format!("ChatGPT: {}", check.detail), "/connect".to_owned())));
+    let of_settings = match Settings::load() {
+        Err(fault) => Some(v.explain(&fault)),
+        Ok(now) => panel
+            .settings
+            .needs_restart_for(&now)
+            .then(|| v.t("Some settings wait for a restart.", "部分设置需要重启后生效。").into()),
+    };
+    concerns.extend(of_settings.map(|text| (text, "/settings".to_owned())));
+    let hot = v.t("The box is very hot; give it more air.", "设备温度过高，请改善通风。");
+    concerns.extend((temperature >= Some(HOT)).then(|| (hot.to_owned(), "#machine".to_owned())));
+    for video in &shelf.videos {
+        if let Analysed::Failed(fault) = &video.analysed
+            && fault.code != evidence::Code::Cancelled
+        {
+            concerns.push((format!("{}: {}", video.title, v.explain(fault)), format!("/videos/{}", video.id)));
+        }
+    }
+    let models = Models::new(panel.settings.models.clone());
+    let has_tiny = models.has_files_of(Model::OcrTinyDetector) && models.has_files_of(Model::OcrTinyRecogniser);
+    show(Home {
+        v,
+        concerns,
+        can_work: obstacles.is_empty(),
+        tunnel,
+        jobs: client.activity()?,
+        videos: shelf.total,
+        disk: client.disk_use(false)?,
+        memory: machine::memory(),
+        temperature,
+        speech_engines: panel.settings.speech_engine.map_or("Moonshine base, Whisper base", |engine| engine.title()),
+        text_engines: if has_tiny { "PP-OCRv6 tiny, small" } else { "PP-OCRv6 small" },
+        threads: panel.settings.threads,
+        calls: mcp::recent_calls(),
+    })
+}
