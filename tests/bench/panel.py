@@ -30,7 +30,9 @@ class Panel:
         context = ssl.create_default_context(cafile=data / "lan-ca.pem")
         self.connection = http.client.HTTPSConnection(origin.removeprefix("https://"), context=context, blocksize=1 << 20)
         self.headers = {"Origin": origin}
-        code = subprocess.check_output([program, "panel", "reset"], env=os.environ | {"VIDEO_EVIDENCE_DATA": str(data)}).split()[-1]
+        code = subprocess.check_output([program, "panel", "reset"], env=os.environ | {"VIDEO_EVIDENCE_DATA": str(data)}).split()[
+            -1
+        ]
         self.send("POST", "/claim", urlencode({"code": code, "password": "benchmark", "again": "benchmark"}))
         self.headers["x-csrf"] = re.findall(r'name="csrf" content="(\w+)"', self.send("GET", "/").decode())[0]
 
@@ -85,7 +87,9 @@ def measure_upload(table: Table, panel: Panel, video: Path) -> None:
             peak = max(peak, process.memory_info().rss)
             time.sleep(0.01)
         added, seconds = (peak - before) / 1e6, time.monotonic() - began
-        table.row(f"an upload of 4 GiB, as {upload.result().decode()}", f"+{added:.1f} MB, in {seconds:.0f} s", "< 20", added < 20)
+        table.row(
+            f"an upload of 4 GiB, as {upload.result().decode()}", f"+{added:.1f} MB, in {seconds:.0f} s", "< 20", added < 20
+        )
 
 
 def main() -> None:

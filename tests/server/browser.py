@@ -88,7 +88,9 @@ class Http:
         return http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)
 
     def headers(self, **changes):
-        headers = {"Origin": self.origin, "Cookie": self.cookie} | {name.replace("_", "-"): value for name, value in changes.items()}
+        headers = {"Origin": self.origin, "Cookie": self.cookie} | {
+            name.replace("_", "-"): value for name, value in changes.items()
+        }
         return {name: value for name, value in headers.items() if value is not None}
 
     def send(self, method, path, body=None, **headers):

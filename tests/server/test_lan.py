@@ -1,5 +1,6 @@
 """MCP on the LAN, and the limits that it shares with the public listener."""
 
+import re
 import socket
 import ssl
 import subprocess
@@ -26,7 +27,7 @@ def test_a_listener_without_a_gate_starts_only_on_loopback(box):
         assert "only on loopback" in box.run("serve", status=1)
     box.configure(host=None)
     box.serve()
-    assert box.log().count("\n") == 1 and not (box.data / "lan-ca.pem").exists()
+    assert re.findall(r"\w+://[^:]+", box.log()) == ["http://127.0.0.1"] * 2 and not (box.data / "lan-ca.pem").exists()
 
 
 def test_a_token_opens_the_library_and_nothing_else_until_it_is_revoked(box, lan):

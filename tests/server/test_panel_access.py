@@ -38,7 +38,9 @@ def test_a_foreign_host_or_origin_and_a_form_without_its_token_are_refused(box, 
         for host in ("example.com", "127.0.0.1.example.com", "8.8.8.8", "a'b.local", "local", ""):
             assert client.get("/login", Host=host, Origin=None).status == 403, host
         for origin in ("https://example.com", "null", "http://127.0.0.1:1", client.origin + "0"):
-            assert client.get("/", Origin=origin).status == client.send("POST", "/login", "password=x", Origin=origin).status == 403
+            assert (
+                client.get("/", Origin=origin).status == client.send("POST", "/login", "password=x", Origin=origin).status == 403
+            )
     assert owner.get("/login", Host="192.168.1.2", Origin=None).status == 403
     assert Http(box, is_lan=True).get("/login", Host="video-evidence.local", Origin=None).status == 200
     assert owner.send("POST", "/connect", form, Origin=None).status == 403
@@ -83,7 +85,10 @@ def test_signing_out_a_new_password_and_a_reset_each_end_sessions(box, owner):
     second, third = Http(box).sign_in(), Http(box).sign_in()
     second.post("/logout")
     assert [client.get("/").status for client in (owner, second, third)] == [200, 303, 200]
-    assert "not the password" in owner.post("/settings", act="password", current="wrong", password="new password", again="new password").text
+    assert (
+        "not the password"
+        in owner.post("/settings", act="password", current="wrong", password="new password", again="new password").text
+    )
     owner.keep_session(owner.post("/settings", act="password", current=PASSWORD, password="new password", again="new password"))
     assert [client.get("/").status for client in (owner, third)] == [200, 303]
     assert "Claim code" in box.run("panel", "reset") and owner.get("/").status == 303 and "Claim" in owner.get("/login").text
@@ -91,7 +96,9 @@ def test_signing_out_a_new_password_and_a_reset_each_end_sessions(box, owner):
 
 def test_an_upload_is_added_whole_or_not_at_all(box, owner):
     video = (box.library / "2.mp4").read_bytes()
-    names = [owner.put("/library/videos", video, name=name).text for name in ("../../a.mp4", "C:\\b\\.c.mp4", "名" * 200 + ".mp4")]
+    names = [
+        owner.put("/library/videos", video, name=name).text for name in ("../../a.mp4", "C:\\b\\.c.mp4", "名" * 200 + ".mp4")
+    ]
     assert names[:2] == ["a.mp4", "c.mp4"] and names[2].endswith(" (1).mp4")
     assert owner.put("/library/videos", (box.library / "3.mp4").read_bytes(), name="a.mp4").text == "a (2).mp4"
     before = contents(box.data / "library")

@@ -53,7 +53,11 @@ def test_the_whole_path_from_claim_to_delete(box, plane, demo):
 
         page.get_by_role("link", name="Library").click()
         browser.inspect("library-empty")
-        captions = {"name": "other name.en.srt", "mimeType": "", "buffer": b"1\n00:00:19,000 --> 00:00:21,000\nThank you for watching.\n"}
+        captions = {
+            "name": "other name.en.srt",
+            "mimeType": "",
+            "buffer": b"1\n00:00:19,000 --> 00:00:21,000\nThank you for watching.\n",
+        }
         page.set_input_files("#files", [captions, {"name": "demo.mp4", "mimeType": "", "buffer": demo.read_bytes()}])
         page.wait_for_url("**/videos/*")
         browser.sees("Offer ends Friday")
@@ -180,7 +184,9 @@ def test_settings_explain_a_bad_value_say_what_would_go_and_hide_secrets(box, he
         eventually(lambda: set(box.videos()) == everything - doomed)
 
         assert "hunter2" not in page.content()
-        browser.fill(tunnel_proxy=page.input_value("#tunnel_proxy").replace(":1", ":2"), extra_sites="a.example.com，b.example.com")
+        browser.fill(
+            tunnel_proxy=page.input_value("#tunnel_proxy").replace(":1", ":2"), extra_sites="a.example.com，b.example.com"
+        )
         page.keyboard.press("Enter")
         browser.sees("after a restart")
         assert "http://me:hunter2@127.0.0.1:2" in file.read_text() and '["a.example.com", "b.example.com"]' in file.read_text()

@@ -95,7 +95,7 @@ def test_an_owner_gets_from_nothing_to_a_working_tunnel_without_a_restart(box, p
     plane.on_poll.append((204,))
     eventually(lambda: "No key has been entered" in box.log())
     box.run("tunnel", "remove")
-    assert not other.requests and not list((box.data / "secrets").iterdir())
+    assert not other.requests and [path.name for path in (box.data / "secrets").iterdir()] == ["panel.json"]
     other.close()
 
 

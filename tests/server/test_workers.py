@@ -145,3 +145,16 @@ def test_a_server_without_its_models_is_not_ready(box):
     box.serve(VIDEO_EVIDENCE_MODELS=str(box.folder / "none"))
     status, text = box.request("/readyz")
     assert (status, json.loads(text)["reasons"][0]["code"], box.request("/healthz")[0]) == (503, "model_unavailable", 200)
+
+
+def test_a_video_is_searched_and_listed_as_unfinished_while_its_analysis_stands_still(box):
+    box.serve()
+    box.call(START, url="talk.mp4", depth="quick")
+    assert box.call("search_library", query="blue room")["results"]
+    [senses] = children(box.server, "senses")
+    os.kill(senses, signal.SIGSTOP)
+    video = box.call(START, url="talk.mp4", depth="deep", wait_seconds=0)["video_id"]
+    found, listed = box.call("search_library", query="blue room", video_id=video), box.call("workspace", action="list")["videos"]
+    os.kill(senses, signal.SIGCONT)
+    assert len(found["results"]) == 1 and "screen text" in str(found["warnings"]) + str(found.get("not_fully_read"))
+    assert "screen text" in next(each["unread"] for each in listed if each["id"] == video)

@@ -64,7 +64,7 @@ impl Engine {
                 self.glances.close_unused(IDLE);
                 if !std::mem::replace(&mut is_indexed, true) {
                     // The next search tries again, and reports what goes wrong.
-                    let _ = self.with_index(|_| Ok(()));
+                    let _ = self.with_index(|_, _| Ok(()));
                 }
                 let is_changed = std::mem::replace(&mut quotas, self.follow_quotas().quotas) != quotas;
                 self.do_chores(is_changed, unused >= IDLE);

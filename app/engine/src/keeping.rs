@@ -106,7 +106,7 @@ impl Engine {
                 fs::remove_file(&damaged).map_err(Fault::unwritable(&damaged))?;
             }
             if !gone.is_empty() {
-                self.with_index(|_| Ok(()))?;
+                self.with_index(|_, _| Ok(()))?;
                 self.store.compact()?;
             }
             if !gone.is_empty() || media_files > 0 {

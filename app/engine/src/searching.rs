@@ -1,6 +1,6 @@
 //! Searches and lists the whole library.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use evidence::record::link_to;
@@ -23,11 +23,24 @@ impl Engine {
             return Err(Code::InvalidArgument.because(format!("max_results must be from 1 to {MOST_HITS}.")));
         }
         within.map(|id| reach.video(&self.store, id)).transpose()?;
-        let (mut hits, unread) = self.with_index(|index| {
-            let videos = index.videos().iter().filter(|(id, _)| within.is_none_or(|within| within == *id));
-            let unread = videos.filter_map(|(id, indexed)| Some((id.clone(), indexed.shortfall.clone()?)));
-            Ok((index.search(&mut query.clone(), within, count)?, unread.collect::<Vec<_>>()))
+        let is_wanted = |id: &VideoId| within.is_none_or(|within| within == id);
+        let (mut hits, mut unread) = self.with_index(|index, growing| {
+            let videos = index.videos().iter().filter(|(id, _)| is_wanted(id) && !growing.contains(*id));
+            let mut unread =
+                Vec::from_iter(videos.filter_map(|(id, indexed)| Some((id.clone(), indexed.shortfall.clone()?))));
+            let mut query = query.clone();
+            let mut hits = index.search(&mut query, within, count)?;
+            hits.retain(|hit| !growing.contains(&hit.video_id));
+            for id in growing.iter().filter(|id| is_wanted(id)) {
+                let (passages, shortfall) = self.passages(id)?;
+                hits.extend(passages.iter().flat_map(|passage| query.hits(passage)));
+                unread.extend(shortfall.map(|shortfall| (id.clone(), shortfall)));
+            }
+            Ok((hits, unread))
         })?;
+        // Most are only counted, and the owner may know of all, so those need not be read.
+        let unnamed =
+            if let Reach::All = reach { unread.split_off(unread.len().min(MOST_NAMED_UNREAD)).len() } else { 0 };
         let named: HashSet<&VideoId> =
             hits.iter().map(|hit| &hit.video_id).chain(unread.iter().map(|(id, _)| id)).collect();
         let mut videos: HashMap<VideoId, Video> = HashMap::new();
@@ -40,7 +53,7 @@ impl Engine {
         let (unopened, is_cut) = if within.is_none() { self.unopened()? } else { (Vec::new(), false) };
         let known = unread.into_iter().filter_map(|(id, shortfall)| Some(listed(videos.get(&id)?, Some(shortfall))));
         let mut not_fully_read = Vec::from_iter(known.chain(unopened));
-        let not_fully_read_count = not_fully_read.len();
+        let not_fully_read_count = not_fully_read.len() + unnamed;
         not_fully_read.truncate(MOST_NAMED_UNREAD);
         let results = hits.into_iter().map(|hit| result(videos[&hit.video_id].info(), hit)).collect();
         Ok(Found { results, has_more, not_fully_read, not_fully_read_count, is_cut })
@@ -48,12 +61,16 @@ impl Engine {
 
     /// By title.
     pub fn list(&self, caller: Caller) -> Result<Listing> {
-        let (indexed, reach) =
-            (self.with_index(|index| Ok(index.videos().clone()))?, Reach::of(caller, &self.settings)?);
+        let reach = Reach::of(caller, &self.settings)?;
+        let mut shortfalls = self.with_index(|index, growing| {
+            let indexed = index.videos().iter().map(|(id, indexed)| Ok((id.clone(), indexed.shortfall.clone())));
+            indexed
+                .chain(growing.iter().map(|id| Ok((id.clone(), self.passages(id)?.1))))
+                .collect::<Result<HashMap<_, _>>>()
+        })?;
         let (mut videos, is_cut) = self.unopened()?;
         for video in self.store.all::<Video>(Table::Videos)?.iter().filter(|video| reach.holds(video)) {
-            let shortfall =
-                indexed.get(&video.id).map_or(Some(NOT_ANALYSED.to_owned()), |indexed| indexed.shortfall.clone());
+            let shortfall = shortfalls.remove(&video.id).unwrap_or_else(|| Some(NOT_ANALYSED.to_owned()));
             videos.push(listed(video, shortfall));
         }
         videos.sort_by_cached_key(|video| (video.title.to_lowercase(), video.path.clone()));
@@ -62,10 +79,20 @@ impl Engine {
     }
 
     /// Brings the index up to date first. It is derived, so if it cannot be used it is made again.
-    pub fn with_index<T>(&self, work: impl Fn(&Index) -> Result<T>) -> Result<T> {
+    ///
+    /// `work` is also given the videos that are being analysed. Those are left out, since each new tile would cost a commit.
+    pub fn with_index<T>(&self, work: impl Fn(&Index, &BTreeSet<VideoId>) -> Result<T>) -> Result<T> {
+        let growing = self
+            .queue
+            .lock()
+            .works()
+            .filter(|work| work.part.is_none())
+            .map(|work| work.job.id.video.clone())
+            .collect::<BTreeSet<_>>();
         let (mut slot, folder) = (self.index.lock(), self.settings.data.join(store::INDEX_FOLDER));
         let attempt = |mut index: Index| {
-            let revisions = self.store.revisions()?;
+            let mut revisions = self.store.revisions()?;
+            revisions.retain(|id, _| !growing.contains(id));
             match (!index.is_of(&revisions)).then(|| self.check_room()) {
                 None => {}
                 Some(Ok(())) => {
@@ -75,7 +102,7 @@ impl Engine {
                     index.fall_behind(&revisions, "not searched in full, since the disk is too full to index it")
                 }
             }
-            work(&index).map(|result| (index, result))
+            work(&index, &growing).map(|result| (index, result))
         };
         let first = || attempt(slot.take().map_or_else(|| Index::open(&folder), Ok)?);
         // On some kinds of damage tantivy panics.
