@@ -30,9 +30,8 @@ class Panel:
         context = ssl.create_default_context(cafile=data / "lan-ca.pem")
         self.connection = http.client.HTTPSConnection(origin.removeprefix("https://"), context=context, blocksize=1 << 20)
         self.headers = {"Origin": origin}
-        code = subprocess.check_output([program, "panel", "reset"], env=os.environ | {"VIDEO_EVIDENCE_DATA": str(data)}).split()[
-            -1
-        ]
+        environment = os.environ | {"VIDEO_EVIDENCE_DATA": str(data)}
+        code = subprocess.check_output([program, "panel", "reset"], env=environment).split()[-1]
         self.send("POST", "/claim", urlencode({"code": code, "password": "benchmark", "again": "benchmark"}))
         self.headers["x-csrf"] = re.findall(r'name="csrf" content="(\w+)"', self.send("GET", "/").decode())[0]
 

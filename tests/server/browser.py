@@ -7,15 +7,15 @@ import re
 import shutil
 import ssl
 from pathlib import Path
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
 from playwright.sync_api import expect, sync_playwright
 from support import TOOLS
 
 PASSWORD = "correct horse 电池"
 WIDTHS = {"desktop": (1280, 860), "phone": (375, 740)}
-# So that it can reach nothing but this machine.
-OFFLINE = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
+# So that it can reach nothing but the panel.
+OFFLINE = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE {}"
 expect.set_options(timeout=120_000)
 
 
@@ -69,7 +69,8 @@ class Browser:
 @contextlib.contextmanager
 def chromium(origin, locale="en-GB"):
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[OFFLINE])
+        offline = OFFLINE.format(urlsplit(origin).hostname)
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[offline])
         context = browser.new_context(locale=locale, ignore_https_errors=True, permissions=["clipboard-read", "clipboard-write"])
         yield (ours := Browser(context.new_page(), origin))
         assert ours.errors == []

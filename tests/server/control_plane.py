@@ -89,11 +89,11 @@ class ControlPlane(ThreadingHTTPServer):
 
     request_queue_size = 128
 
-    def __init__(self, certificate=None, validates=True):
-        super().__init__(("127.0.0.1", 0), Handler)
+    def __init__(self, certificate=None, validates=True, address="127.0.0.1", name="localhost"):
+        super().__init__((address, 0), Handler)
         self.tls, self.url = None, f"http://127.0.0.1:{self.server_port}"
         if certificate:
-            self.tls, self.url = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), f"https://localhost:{self.server_port}"
+            self.tls, self.url = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), f"https://{name}:{self.server_port}"
             self.tls.load_cert_chain(certificate)
         self.key, self.changed, self.numbers = KEY, threading.Condition(), itertools.count(1)
         self.waiting, self.calls, self.polls, self.requests, self.violations = deque(), {}, [], [], []

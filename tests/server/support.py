@@ -66,8 +66,8 @@ def ffmpeg(arguments, folder):
     subprocess.run(["ffmpeg", "-v", "error", "-y", "-nostdin", *arguments.split()], cwd=folder, check=True)
 
 
-def make_certificate(folder, name):
-    """For localhost. Returns the file of its authority, and the file of itself with its key."""
+def make_certificate(folder, name, host="localhost"):
+    """Returns the file of its authority, and the file of itself with its key."""
     ca, site, key = (folder / f"{name}-{part}.pem" for part in ("ca", "site", "key"))
     new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 30".split()
     subprocess.run(
@@ -75,7 +75,7 @@ def make_certificate(folder, name):
         check=True,
         capture_output=True,
     )
-    leaf = ["-addext", "basicConstraints=CA:FALSE", "-addext", "subjectAltName=DNS:localhost"]
+    leaf = ["-addext", "basicConstraints=CA:FALSE", "-addext", f"subjectAltName=DNS:{host}"]
     made = subprocess.run(
         [*new, "-CA", ca, "-CAkey", key, "-keyout", "-", "-subj", "/CN=localhost", *leaf], check=True, capture_output=True
     )

@@ -2,6 +2,7 @@
 
 import json
 import re
+import ssl
 
 import pytest
 from browser import PASSWORD, Http, claim_code
@@ -17,11 +18,21 @@ def owner(box):
     return Http(box).claim()
 
 
+def test_the_certificate_outlives_a_restart(box, owner):
+    served = []
+    for _ in range(2):
+        served.append(ssl.get_server_certificate(("127.0.0.1", Http(box, True).port)))
+        box.stop()
+        box.serve()
+    assert served[0] == served[1]
+
+
 @pytest.mark.parametrize("is_lan", [False, True])
 def test_no_route_but_login_and_claim_answers_without_a_session(box, owner, is_lan):
     stranger, video = Http(box, is_lan), box.analyze("3.mp4")["video_id"]
     assert len(ROUTES) > 15
-    for stranger.cookie in ("", f"{owner.cookie[:-4]}AAAA", f"__Host-session-{stranger.port}=", f"session-{stranger.port}="):
+    for cookie in ("", f"{owner.cookie[:-4]}AAAA", f"__Host-session-{stranger.port}=", f"session-{stranger.port}="):
+        stranger.cookie = cookie
         for path in [route.replace("{video}", video) for route in ROUTES] + ["/nothing", "/login/", "/login/../settings"]:
             answers = [stranger.send(method, path, x_csrf="") for method in ("GET", "HEAD", "POST", "PUT", "DELETE")]
             if path in ("/login", "/claim"):

@@ -23,10 +23,14 @@ pub fn share_heaps() {
     unsafe { libc::mallopt(libc::M_ARENA_MAX, 2) };
 }
 
-/// Hands back to the kernel what has been freed, and lets go of the code that busier times have paged in.
-pub fn trim() {
+pub fn hand_back_freed() {
     // SAFETY: it touches only memory that is free, under the allocator's own lock.
     unsafe { libc::malloc_trim(0) };
+}
+
+/// Hands back what has been freed, and lets go of the code that busier times have paged in.
+pub fn trim() {
+    hand_back_freed();
     let (maps, program) = (
         fs::read_to_string("/proc/self/maps").unwrap_or_default(),
         fs::read_link("/proc/self/exe").unwrap_or_default(),

@@ -39,9 +39,16 @@ pub enum PanelCommand {
     Reset,
 }
 
-pub fn panel(settings: &Settings, command: Option<PanelCommand>) -> Result<(), Fault> {
+pub fn panel(settings: &Settings, command: Option<PanelCommand>, code: Option<&str>) -> Result<(), Fault> {
     let account = panel::Account::of(&settings.data);
-    command.map_or(Ok(()), |PanelCommand::Reset| account.reset())?;
+    match command {
+        None if code.is_none() => {}
+        None if account.claim_code()?.is_none() => {
+            let why = "The panel has been claimed, so a claim code needs the password to be reset too.";
+            return Err(evidence::Code::InvalidArgument.because(why));
+        }
+        None | Some(PanelCommand::Reset) => account.reset(code)?,
+    }
     crate::print(&match account.claim_code()? {
         Some(code) => format!("Claim code: {code}\n"),
         None => "The panel has been claimed; `video-evidence panel reset` forgets its password.\n".to_owned(),

@@ -86,6 +86,9 @@ enum Command {
     Panel {
         #[command(subcommand)]
         command: Option<connect::PanelCommand>,
+        /// Make this the claim code
+        #[arg(long, global = true)]
+        code: Option<String>,
     },
     /// Make and revoke tokens for MCP on the LAN
     Token {
@@ -106,6 +109,9 @@ enum Command {
         #[command(subcommand)]
         command: Option<ModelsCommand>,
     },
+    /// Be process 1 of the firmware image
+    #[command(hide = true)]
+    Init,
 }
 
 #[derive(Subcommand)]
@@ -141,15 +147,17 @@ fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> Result<ExitCode, Fault> {
-    let settings = Settings::load()?;
+    // Process 1 has no data folder.
+    let settings = if let Command::Init = command { match system::init::run()? {} } else { Settings::load()? };
     match command {
+        Command::Init => {}
         Command::Analyze(arguments) => return analyze::run(&Client::new(settings)?, &arguments),
         Command::Export(arguments) => return export::run(&Client::new(settings)?, &arguments),
         Command::Search(arguments) => search::run(&Client::new(settings)?, &arguments)?,
         Command::Doctor(arguments) => return doctor::run(&settings, &arguments),
         Command::YtDlp { command } => yt_dlp::run(&Client::new(settings)?, command)?,
         Command::Tunnel { command } => return connect::tunnel(&settings, command),
-        Command::Panel { command } => connect::panel(&settings, command)?,
+        Command::Panel { command, code } => connect::panel(&settings, command, code.as_deref())?,
         Command::Token { command } => connect::token(&settings, command)?,
         Command::DescriberKey => connect::describer_key(&settings)?,
         Command::Serve => block_on(serve::run(settings))??,

@@ -14,19 +14,12 @@ pub fn list(settings: &Settings) -> Result<(), Fault> {
 }
 
 pub fn fetch(settings: &Settings) -> Result<(), Fault> {
-    let models = Models::new(settings.models.clone());
-    for model in Model::all().filter(|&model| models.is_worth_fetching(model)) {
-        let entry = model.entry();
-        eprintln!("Fetching {} ({} MB)", entry.title, megabytes(model));
-        let bar = crate::progress::bar(entry.bytes());
-        match models.fetch(model, &|bytes| bar.set_position(bytes)) {
-            Err(fault) if entry.optional => {
-                bar.suspend(|| eprintln!("{} A slower model stands in for it.", fault.message))
-            }
-            fetched => fetched?,
-        }
-    }
-    Ok(())
+    let begin = |model: Model| {
+        eprintln!("Fetching {} ({} MB)", model.entry().title, megabytes(model));
+        let bar = crate::progress::bar(model.entry().bytes());
+        move |bytes| bar.set_position(bytes)
+    };
+    Models::new(settings.models.clone()).fetch_missing(begin, |why| eprintln!("{why}"))
 }
 
 fn megabytes(model: Model) -> u64 {

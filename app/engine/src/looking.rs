@@ -125,7 +125,7 @@ impl Engine {
     /// What the pass over the picture found in a span, if it has been over all of it.
     fn watched(&self, video: &Video, span: Span) -> Result<Option<Picture>> {
         let job = self.job_for(video, self.options_for_parts(video, None)?, false)?;
-        let findings = job.findings(&self.store, &video.probe, span)?;
+        let mut findings = job.findings(&self.store, &video.probe, span)?;
         let is_whole =
             Tile::covering(span, video.probe.duration).all(|tile| findings.seen.get(&tile).is_some_and(Result::is_ok));
         Ok(is_whole.then(|| findings.picture(&[])))

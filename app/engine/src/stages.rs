@@ -204,7 +204,7 @@ impl Work {
     fn picked_frames(&self, store: &Store, part: usize) -> Result<Grab> {
         let mut picks = self.picks.lock();
         if picks.is_none() {
-            let findings = self.job.findings(store, &self.source.video.probe, self.whole())?;
+            let mut findings = self.job.findings(store, &self.source.video.probe, self.whole())?;
             let picture = findings.picture(&[]);
             *picks = Some(if picture.looks.is_empty() || findings.seen.values().any(Result::is_err) {
                 self.even_frames()

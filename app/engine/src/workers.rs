@@ -14,6 +14,7 @@ use std::time::Duration;
 use evidence::{Code, Fault, Probe};
 use models::{Model, Models};
 use parking_lot::Mutex;
+use rustix::process::{Pid, getpriority_process, setpriority_process};
 use wire::{Channel, DecoderMessage, DecoderRequest};
 
 use crate::settings::limits::WorkerLimits;
@@ -21,6 +22,8 @@ use crate::supplier::Supplier;
 use crate::{Result, Settings};
 
 pub const EXECUTABLE: &str = "video-evidence-worker";
+/// Workers keep every core busy, and must give way to the engine when it has something to answer.
+const NICENESS: i32 = 5;
 /// Opening a file reads little of it.
 const LONGEST_PROBE: Duration = Duration::from_secs(60);
 
@@ -152,6 +155,8 @@ impl Worker {
             .map_err(|error| io::Error::other(format!("{EXECUTABLE} could not be started: {error}")))?;
         let mut process = Process { child, control, models };
         confine::memory::cap(&process.child, limits().memory)?;
+        // Without it the only cost is slower pages and replies during an analysis.
+        let _ = setpriority_process(Some(Pid::from_child(&process.child)), getpriority_process(None)? + NICENESS);
         if let Some(Input::File(video)) = &self.input {
             process.control.send_bytes(&[], Some(video.as_fd()))?;
         }

@@ -1,6 +1,7 @@
 //! Puts a record together from whatever tiles there are.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
 
 use serde::{Deserialize, Serialize};
 
@@ -134,16 +135,22 @@ impl Findings<'_> {
         }
     }
 
-    pub fn picture(&self, speech: &[SpeechLine]) -> Picture {
+    /// It takes the looks and sightings out of `seen`, since hours of them should not be held twice.
+    pub fn picture(&mut self, speech: &[SpeechLine]) -> Picture {
         if self.options.depth.look_interval().is_none() {
             let frames = self.frames.iter().flatten();
             let lines =
                 frames.flat_map(|frames| screen::fold_samples(&frames.sightings, &frames.times, self.size())).collect();
             return Picture { lines, ..Picture::default() };
         }
-        let looks: Vec<Look> = done(&self.seen).flat_map(|seen| &seen.looks).cloned().collect();
-        let changes: Vec<_> = done(&self.seen).flat_map(|seen| &seen.changes).copied().collect();
-        let mut lines = screen::fold(done(&self.seen).flat_map(|seen| &seen.sightings));
+        let (mut looks, mut changes, mut sightings) = (Vec::new(), Vec::new(), Vec::new());
+        for seen in self.seen.values_mut().flatten() {
+            looks.extend(take(&mut seen.looks));
+            changes.extend(take(&mut seen.changes));
+            sightings.push(take(&mut seen.sightings));
+        }
+        let mut lines = screen::fold(sightings.iter().flatten());
+        drop(sightings);
         let examined =
             self.seen.keys().map(|tile| tile.span(self.probe.duration)).reduce(Span::union).unwrap_or_default();
         let examined = self.window.unwrap_or(examined);

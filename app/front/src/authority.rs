@@ -16,10 +16,12 @@ use serde::{Deserialize, Serialize};
 use time::{Duration, OffsetDateTime};
 use tokio_rustls::rustls::ServerConfig;
 
-use crate::Result;
 use crate::certificates::{Identity, unusable};
+use crate::{Result, digest};
 
 const FILE: &str = "lan-authority";
+const ISSUED: &str = "lan-certificates";
+const MOST_KEPT: usize = 8;
 /// It can vouch for nothing else, so trusting it exposes no site on the internet.
 const NAMES: [&str; 2] = ["local", "localhost"];
 const RANGES: [&str; 9] = [
@@ -45,20 +47,67 @@ pub struct Authority {
 /// A certificate for each address that has been connected to.
 pub struct Identities {
     authority: Authority,
+    secrets: Secrets,
     by_address: Mutex<HashMap<IpAddr, Identity>>,
 }
 
 impl Identities {
     pub fn open(data: &Path) -> Result<Self> {
-        Ok(Self { authority: Authority::open(data)?, by_address: Mutex::default() })
+        Ok(Self { authority: Authority::open(data)?, secrets: Secrets::of(data), by_address: Mutex::default() })
     }
 
     pub fn at(&self, local: IpAddr) -> Option<Arc<ServerConfig>> {
+        self.identity(local).map(|identity| identity.config)
+    }
+
+    pub fn fingerprint(&self, local: IpAddr) -> Option<String> {
+        self.identity(local).map(|identity| identity.fingerprint)
+    }
+
+    fn identity(&self, local: IpAddr) -> Option<Identity> {
         let mut identities = self.by_address.lock();
         identities.retain(|_, identity| !identity.is_due());
-        let identity = identities.remove(&local).or_else(|| self.authority.certify(local).ok())?;
-        Some(identities.entry(local).or_insert(identity).config.clone())
+        let identity = identities.remove(&local).or_else(|| self.kept_or_new(local).ok())?;
+        Some(identities.entry(local).or_insert(identity).clone())
     }
+
+    /// A browser that was told to accept a certificate asks again whenever it changes, so it outlives a restart.
+    fn kept_or_new(&self, address: IpAddr) -> Result<Identity> {
+        let (_lock, wanted) = (self.secrets.lock()?, names_for(address));
+        let mut kept: Vec<Issued> = self.secrets.read(ISSUED).unwrap_or_default().unwrap_or_default();
+        let issuer = digest(&self.authority.certificate);
+        let fitting = kept.iter().filter(|issued| issued.names == wanted && issued.issuer == issuer);
+        if let Some(identity) = fitting.flat_map(Issued::identity).find(|identity| !identity.is_due()) {
+            return Ok(identity);
+        }
+        let (certificate, key) = self.authority.certify(wanted.clone())?;
+        kept.insert(0, Issued { names: wanted, issuer, certificate, key });
+        kept.truncate(MOST_KEPT);
+        // On a full disk it serves until the next start.
+        let _ = self.secrets.write(ISSUED, &kept);
+        kept[0].identity()
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Issued {
+    names: Vec<String>,
+    issuer: String,
+    certificate: String,
+    key: String,
+}
+
+impl Issued {
+    fn identity(&self) -> Result<Identity> {
+        Identity::new(self.certificate.as_bytes(), self.key.as_bytes())
+    }
+}
+
+fn names_for(address: IpAddr) -> Vec<String> {
+    let mut names = vec![address.to_string(), "localhost".into(), "video-evidence.local".into()];
+    names.extend(own_name());
+    names.dedup();
+    names
 }
 
 #[derive(Serialize, Deserialize)]
@@ -88,10 +137,9 @@ impl Authority {
         })
     }
 
-    fn certify(&self, address: IpAddr) -> Result<Identity> {
-        let names =
-            [address.to_string(), "localhost".into(), "video-evidence.local".into()].into_iter().chain(own_name());
-        let mut params = CertificateParams::new(Vec::from_iter(names)).map_err(unusable)?;
+    /// Returns the certificate and its key, as PEM.
+    fn certify(&self, names: Vec<String>) -> Result<(String, String)> {
+        let mut params = CertificateParams::new(names).map_err(unusable)?;
         // Some clients hold the common name to the authority's limits too.
         params.distinguished_name.push(DnType::CommonName, "video-evidence.local");
         (params.not_before, params.not_after) =
@@ -99,10 +147,7 @@ impl Authority {
         (params.extended_key_usages, params.use_authority_key_identifier_extension) =
             (vec![ExtendedKeyUsagePurpose::ServerAuth], true);
         let key = KeyPair::generate().map_err(unusable)?;
-        Identity::new(
-            params.signed_by(&key, &self.issuer).map_err(unusable)?.pem().as_bytes(),
-            key.serialize_pem().as_bytes(),
-        )
+        Ok((params.signed_by(&key, &self.issuer).map_err(unusable)?.pem(), key.serialize_pem()))
     }
 }
 

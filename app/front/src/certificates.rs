@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use evidence::{Code, Fault};
+use sha2::{Digest, Sha256};
 use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::crypto::aws_lc_rs::default_provider;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
@@ -17,6 +18,8 @@ pub const HTTP: &[u8] = b"http/1.1";
 #[derive(Clone)]
 pub struct Identity {
     pub config: Arc<ServerConfig>,
+    /// SHA-256, as browsers show it.
+    pub fingerprint: String,
     from: DateTime<Utc>,
     pub until: DateTime<Utc>,
 }
@@ -27,13 +30,14 @@ impl Identity {
         let chain: Vec<CertificateDer> =
             CertificateDer::pem_slice_iter(chain).collect::<std::result::Result<_, _>>().map_err(unusable)?;
         let leaf = chain.first().ok_or_else(|| unusable("there is none in its file"))?;
+        let fingerprint = Vec::from_iter(Sha256::digest(leaf).iter().map(|byte| format!("{byte:02X}"))).join(":");
         let validity = x509_parser::parse_x509_certificate(leaf).map_err(unusable)?.1.validity.clone();
         let [from, until] = [validity.not_before, validity.not_after]
             .map(|at| DateTime::from_timestamp(at.timestamp(), 0).unwrap_or_default());
         let key = PrivateKeyDer::from_pem_slice(key)
             .map_err(|_| unusable("its key file holds no private key without a password"))?;
         let certified = CertifiedKey::from_der(chain, key, &default_provider()).map_err(unusable)?;
-        Ok(Self { config: config(certified, HTTP), from, until })
+        Ok(Self { config: config(certified, HTTP), fingerprint, from, until })
     }
 
     /// Two thirds of its life are over, or the clock has been set back since it was made.

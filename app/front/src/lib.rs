@@ -12,7 +12,7 @@ mod tokens;
 
 pub use authority::{Authority, Identities};
 pub use lan::Lan;
-pub use listener::{Routes, bind, household, serve};
+pub use listener::{Routes, bind, household, serve, serve_plain};
 pub use public::Public;
 pub use tokens::{Token, Tokens, digest, random, token};
 

@@ -1,4 +1,4 @@
-//! Accepts TLS connections: no more than it can bear, and none that dawdles.
+//! Accepts connections: no more than it can bear, and none that dawdles.
 
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -9,6 +9,7 @@ use std::time::Duration;
 use evidence::Code;
 use http::{Request, Response};
 use hyper::body::Incoming;
+use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use parking_lot::Mutex;
 use tokio::net::{TcpListener, TcpStream};
@@ -53,6 +54,35 @@ pub fn household(peer: IpAddr) -> IpAddr {
 }
 
 pub async fn serve(listener: TcpListener, routes: Arc<impl Routes>) {
+    accept(listener, |peer| routes.admits(peer), |socket, peer| talk(socket, peer, routes.clone())).await;
+}
+
+/// One request for each connection, without TLS, from private addresses only.
+pub async fn serve_plain<B, F>(listener: TcpListener, answer: impl Fn(Request<Incoming>) -> F + Copy + Send + 'static)
+where
+    B: hyper::body::Body<Data: Send, Error: Into<Box<dyn std::error::Error + Send + Sync>>> + Send + 'static,
+    F: Future<Output = Response<B>> + Send + 'static,
+{
+    let talk = |socket, _| {
+        let service = hyper::service::service_fn(move |request| {
+            let answer = answer(request);
+            async { Ok::<_, Infallible>(answer.await) }
+        });
+        timeout(LONGEST_HEAD, http().keep_alive(false).serve_connection(TokioIo::new(socket), service))
+    };
+    accept(listener, |peer| !engine::is_public(peer), talk).await;
+}
+
+fn http() -> http1::Builder {
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(LONGEST_HEAD).max_buf_size(64 << 10);
+    http
+}
+
+async fn accept<F>(listener: TcpListener, admits: impl Fn(IpAddr) -> bool, talk: impl Fn(TcpStream, IpAddr) -> F)
+where
+    F: Future<Output: Send> + Send + 'static,
+{
     let open = Arc::new(Mutex::new(HashMap::<IpAddr, usize>::new()));
     loop {
         let Ok((socket, peer)) = listener.accept().await else {
@@ -63,11 +93,11 @@ pub async fn serve(listener: TcpListener, routes: Arc<impl Routes>) {
         let (peer, mut counts) = (peer.ip().to_canonical(), open.lock());
         let is_full = counts.values().sum::<usize>() >= MOST_CONNECTIONS
             || counts.get(&household(peer)) >= Some(&MOST_FROM_ONE_ADDRESS);
-        if is_full || !routes.admits(peer) {
+        if is_full || !admits(peer) {
             continue;
         }
         *counts.entry(household(peer)).or_default() += 1;
-        let (talk, open) = (tokio::spawn(talk(socket, peer, routes.clone())), open.clone());
+        let (talk, open) = (tokio::spawn(talk(socket, peer)), open.clone());
         tokio::spawn(async move {
             let _ = talk.await;
             open.lock().retain(|address, count| {
@@ -91,9 +121,7 @@ async fn talk<R: Routes>(socket: TcpStream, peer: IpAddr, routes: Arc<R>) -> Opt
     stream.get_ref().1.alpn_protocol().is_none_or(|protocol| protocol == crate::certificates::HTTP).then_some(())?;
     let service =
         hyper::service::service_fn(|request| async { Ok::<_, Infallible>(routes.answer(request, peer).await) });
-    let mut http = hyper::server::conn::http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(LONGEST_HEAD).max_buf_size(64 << 10);
-    let mut connection = std::pin::pin!(http.serve_connection(TokioIo::new(stream), service));
+    let mut connection = std::pin::pin!(http().serve_connection(TokioIo::new(stream), service));
     if timeout(LONGEST_CONNECTION, &mut connection).await.is_err() {
         connection.as_mut().graceful_shutdown();
         timeout(R::GRACE, connection).await.ok()?.ok()?;

@@ -76,7 +76,11 @@ pub fn wheel(package: &str) -> Result<File, FetchError> {
     let folder = tempfile::tempdir()?;
     let output = Command::new("python3")
         .args(["-m", "pip", "download", "--quiet", "--disable-pip-version-check", "--no-deps", "--only-binary=:all:"])
-        .args(["--python-version=3.11", &format!("--platform=manylinux_2_28_{}", std::env::consts::ARCH), package])
+        .args([
+            "--python-version=3.11",
+            &format!("--platform=manylinux_2_28_{}", crate::manifest::architecture()),
+            package,
+        ])
         .current_dir(folder.path())
         .stdin(Stdio::null())
         .output()

@@ -12,7 +12,7 @@ use std::time::Duration;
 use evidence::{Code, Fault};
 use sha2::{Digest, Sha256};
 
-pub use manifest::{Entry, Model};
+pub use manifest::{Entry, Model, set_architecture};
 use manifest::{ModelFile, Origin};
 
 /// So that a box which cannot reach an optional model does not wait for it before every video.
@@ -57,9 +57,27 @@ impl Models {
     }
 
     /// Whether a model is missing, and is not an optional one that was out of reach a short while ago.
-    pub fn is_worth_fetching(&self, model: Model) -> bool {
+    fn is_worth_fetching(&self, model: Model) -> bool {
         let failed_ago = || fs::metadata(self.path(model, UNREACHABLE)).ok()?.modified().ok()?.elapsed().ok();
         !self.has(model) && failed_ago().is_none_or(|ago| ago > RETRY_OPTIONAL_AFTER)
+    }
+
+    /// `begin` is told of each model and returns its `progress`. Only an optional one may fail, which `do_without` is told.
+    pub fn fetch_missing<P: Fn(u64)>(
+        &self,
+        begin: impl Fn(Model) -> P,
+        do_without: impl Fn(&str),
+    ) -> Result<(), Fault> {
+        for model in Model::all().filter(|&model| self.is_worth_fetching(model)) {
+            let fetched = self.fetch(model, &begin(model));
+            match fetched {
+                Err(fault) if model.entry().optional => {
+                    do_without(&format!("{} A slower model stands in for it.", fault.message));
+                }
+                fetched => fetched?,
+            }
+        }
+        Ok(())
     }
 
     /// Fetches what is missing or damaged. `progress` is told how many of the model's bytes are here.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
@@ -54,6 +54,17 @@ static MANIFEST: LazyLock<BTreeMap<Model, Entry>> = LazyLock::new(|| {
     toml::from_str(include_str!("../../../models/manifest.toml")).expect("the manifest is checked by a test")
 });
 
+static ARCHITECTURE: OnceLock<String> = OnceLock::new();
+
+/// For building another machine's image. It must come before any other call.
+pub fn set_architecture(architecture: String) {
+    ARCHITECTURE.get_or_init(|| architecture);
+}
+
+pub(crate) fn architecture() -> &'static str {
+    ARCHITECTURE.get().map_or(std::env::consts::ARCH, String::as_str)
+}
+
 impl Model {
     pub fn all() -> impl Iterator<Item = Self> {
         MANIFEST.keys().copied()
@@ -73,7 +84,7 @@ impl fmt::Display for Model {
 
 impl Entry {
     pub(crate) fn files(&self) -> impl Iterator<Item = &ModelFile> {
-        self.files.iter().filter(|file| file.arch.as_deref().is_none_or(|arch| arch == std::env::consts::ARCH))
+        self.files.iter().filter(|file| file.arch.as_deref().is_none_or(|arch| arch == architecture()))
     }
 
     pub fn bytes(&self) -> u64 {

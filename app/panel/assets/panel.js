@@ -48,13 +48,14 @@ async function post(address, fields) {
   return answer;
 }
 
-function onFiles(input, work) {
+function onFiles(input, work, needsRoom = true) {
   input?.addEventListener("change", async () => {
     const [files, status, stay] = [[...input.files], one("#transfer p"), (event) => event.preventDefault()];
     if (!files.length) return;
     [input.disabled, one("#transfer").hidden] = [true, false];
     addEventListener("beforeunload", stay);
-    const outcome = await post("/library/room", { bytes: files.reduce((sum, file) => sum + file.size, 0) })
+    const bytes = files.reduce((sum, file) => sum + file.size, 0);
+    const outcome = await Promise.resolve(needsRoom && post("/library/room", { bytes }))
       .then(() => work(files))
       .catch((problem) => ({ problem: typeof problem === "string" ? problem : one("#transfer").dataset.broken }));
     removeEventListener("beforeunload", stay);
@@ -89,6 +90,8 @@ onFiles(one("#files"), async (files) => {
 });
 
 onFiles(one("#backup"), async ([file]) => ({ said: await send("/maintenance/backup", { overwrite: one("#overwrite").checked }, file) }));
+
+onFiles(one("#update"), ([file]) => send("/box/update", {}, file).then(() => ({ next: "/box?done=installed" })), false);
 
 const viewer = one("#viewer");
 const [frame, player] = [one("#viewer img"), one("#viewer video")];

@@ -18,6 +18,7 @@ use crate::Result;
 const FILE: &str = "panel";
 /// None looks like another, and there are 32, so that each is as likely.
 const LETTERS: &[u8; 32] = b"23456789ABCDEFGHJKLMNPQRSTUVWXYZ";
+const CODE_LENGTHS: std::ops::RangeInclusive<usize> = 8..=64;
 pub const SHORTEST_PASSWORD: usize = 8;
 pub const SESSION_DAYS: u64 = 30;
 const MOST_SESSIONS: usize = 32;
@@ -65,10 +66,13 @@ impl Account {
         }
     }
 
-    /// Forgets the password and every session. The panel must then be claimed again.
-    pub fn reset(&self) -> Result<()> {
+    /// Forgets the password and every session. The panel must then be claimed again, with this code or a new one.
+    pub fn reset(&self, code: Option<&str>) -> Result<()> {
+        let is_fit = |code: &&str| CODE_LENGTHS.contains(&evidence::matching::bare(code).len()) && code.is_ascii();
+        let unfit = || Code::InvalidArgument.because("A claim code must have 8 to 64 letters and digits.");
+        let claim_code = code.map(|code| Some(code).filter(is_fit).map(str::to_owned).ok_or_else(unfit)).transpose()?;
         let _lock = self.0.lock()?;
-        self.0.write(FILE, &Stored::default())
+        self.0.write(FILE, &Stored { claim_code, ..Stored::default() })
     }
 
     /// Whether that was the code, however it was typed.

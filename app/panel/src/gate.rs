@@ -66,7 +66,8 @@ async fn admit(
     let forbidden = |why: &str| (StatusCode::FORBIDDEN, why.to_owned());
     let (mut head, body) = request.into_parts();
     let text = |name: &str| head.headers.get(name).and_then(|value| value.to_str().ok());
-    let host = text("host").and_then(|host| host.parse::<Authority>().ok()).filter(|host| is_ours(host, arrival));
+    let host =
+        text("host").and_then(|host| host.parse::<Authority>().ok()).filter(|host| is_ours(host, arrival.is_lan));
     let host = host.ok_or_else(|| forbidden("The panel does not answer under that name."))?;
     let origin = format!("{}://{host}", if arrival.is_lan { "https" } else { "http" });
     let is_reading = matches!(head.method, Method::GET | Method::HEAD);
@@ -119,11 +120,11 @@ async fn admit(
 }
 
 /// A name that a stranger's DNS could point here is not ours.
-fn is_ours(host: &Authority, arrival: Arrival) -> bool {
+pub fn is_ours(host: &Authority, is_lan: bool) -> bool {
     let name = host.host().to_ascii_lowercase();
     let is_fit = match name.trim_matches(['[', ']']).parse::<IpAddr>() {
-        Ok(address) => address.is_loopback() || (arrival.is_lan && !engine::is_public(address)),
-        Err(_) => name == "localhost" || (arrival.is_lan && name.ends_with(".local")),
+        Ok(address) => address.is_loopback() || (is_lan && !engine::is_public(address)),
+        Err(_) => name == "localhost" || (is_lan && name.ends_with(".local")),
     };
     // It is printed in lines for a shell.
     is_fit && host.as_str().bytes().all(|c| c.is_ascii_alphanumeric() || b".-:[]".contains(&c))

@@ -4,6 +4,7 @@ mod account;
 mod gate;
 mod listeners;
 mod machine;
+mod on_the_box;
 mod pages;
 mod routes;
 mod streaming;

@@ -10,12 +10,13 @@ use engine::{Client, Settings, is_public};
 use front::{Identities, Routes};
 use http::{Request, Response};
 use hyper::body::Incoming;
+use system::System;
 use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::server::ClientHello;
 use tower_service::Service;
 
 use crate::account::Attempts;
-use crate::{Account, Panel, Result, Ways, routes};
+use crate::{Account, Panel, Result, Ways, on_the_box, routes};
 
 const USUAL_PORT: u16 = 8788;
 
@@ -28,7 +29,7 @@ pub struct Arrival {
 
 struct Lan {
     router: Router,
-    identities: Identities,
+    identities: Arc<Identities>,
 }
 
 impl Panel {
@@ -54,7 +55,10 @@ impl Panel {
         panel.cite_here();
         let router = routes::all(panel.clone());
         if let Some(listener) = lan {
-            let lan = Lan { router: router.clone(), identities: Identities::open(&settings.data)? };
+            let lan = Lan { router: router.clone(), identities: Arc::new(Identities::open(&settings.data)?) };
+            if let Some((system, address)) = System::here().zip(panel.lan) {
+                on_the_box::start(panel.clone(), system, lan.identities.clone(), address)?;
+            }
             tokio::spawn(front::serve(listener, Arc::new(lan)));
         }
         let router = router.layer(Extension(Arrival { peer: settings.host, is_lan: false }));

@@ -11,7 +11,7 @@ use axum::{Extension, Router};
 use evidence::{Code, Fault};
 use http::{Method, StatusCode};
 
-use crate::pages::{connect, entry, home, library, maintenance, media, settings, video};
+use crate::pages::{appliance, connect, entry, home, library, maintenance, media, settings, video};
 use crate::visit::{Visit, show};
 use crate::{Panel, Result, gate};
 
@@ -42,6 +42,8 @@ pub fn all(panel: Arc<Panel>) -> Router {
             "/maintenance/backup",
             raw(MethodFilter::POST, maintenance::back_up).merge(raw(MethodFilter::PUT, maintenance::restore)),
         )
+        .route("/box", get(appliance::page).merge(post(appliance::act)))
+        .route("/box/update", raw(MethodFilter::PUT, appliance::upload))
         .fallback(async |Extension(visit)| failure(&visit, &Code::NotFound.because("There is no such page."), false))
         .layer(from_fn_with_state(panel.clone(), gate::pass))
         .with_state(panel)

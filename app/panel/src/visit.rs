@@ -48,6 +48,10 @@ impl Visit {
         VideoId(self.field("video").to_owned())
     }
 
+    pub fn is_on_the_box(&self) -> bool {
+        system::System::here().is_some()
+    }
+
     /// From 1.
     pub fn page_number(&self) -> usize {
         self.field("page").parse().unwrap_or(1).clamp(1, 1_000_000)

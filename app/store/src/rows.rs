@@ -94,9 +94,13 @@ impl Store {
     pub fn revisions(&self) -> Result<BTreeMap<VideoId, u64>> {
         self.database.read(|read| {
             let (videos, revisions) = (read.open_table(Table::Videos.definition())?, read.open_table(REVISIONS)?);
+            // Both are in the order of their keys, so one walk does for thousands of lookups.
+            let mut revisions = revisions.iter()?.collect::<std::result::Result<Vec<_>, _>>()?.into_iter().peekable();
             let rows = videos.iter()?.map(|row| {
                 let id = row?.0;
-                let revision = revisions.get(id.value())?.map_or(0, |revision| revision.value());
+                let passed = std::iter::from_fn(|| revisions.next_if(|(other, _)| other.value() <= id.value())).last();
+                let revision =
+                    passed.filter(|(other, _)| other.value() == id.value()).map_or(0, |(_, revision)| revision.value());
                 Ok((VideoId(String::from_utf8_lossy(id.value()).into_owned()), revision))
             });
             rows.collect()

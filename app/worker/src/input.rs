@@ -82,7 +82,8 @@ impl Input {
                     .map_err(Fault::from)
             }
         };
-        let demuxer = slot.take().map_or_else(open, Ok)?;
+        // FFmpeg builds a long MP4's index through tables that are larger than the index.
+        let demuxer = slot.take().map_or_else(|| open().inspect(|_| confine::memory::hand_back_freed()), Ok)?;
         Ok(slot.insert(demuxer))
     }
 }

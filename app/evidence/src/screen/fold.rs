@@ -39,16 +39,17 @@ enum Link {
 pub fn fold<'a>(sightings: impl IntoIterator<Item = &'a Sighting>) -> Vec<ScreenLine> {
     let mut sightings: Vec<&Sighting> = sightings.into_iter().collect();
     sightings.sort_by_key(|s| (s.span.start, s.area.y, s.area.x, s.span.end, &s.text));
-    let (mut open, mut closed): (Vec<Thread>, Vec<Thread>) = (Vec::new(), Vec::new());
+    let (mut open, mut lines): (Vec<Thread>, Vec<ScreenLine>) = (Vec::new(), Vec::new());
     for sighting in sightings {
-        closed.extend(open.extract_if(.., |thread| sighting.span.start - thread.line.end > MOVING_GAP));
+        let closed = open.extract_if(.., |thread| sighting.span.start - thread.line.end > MOVING_GAP);
+        lines.extend(closed.filter_map(Thread::into_credible));
         let links = open.iter_mut().filter_map(|thread| Some((thread.link(sighting)?, thread)));
         match links.min_by_key(|(link, _)| *link) {
             Some((link, thread)) => thread.extend(sighting, link),
             None => open.push(Thread::new(sighting)),
         }
     }
-    let mut lines: Vec<ScreenLine> = closed.into_iter().chain(open).filter(Thread::credible).map(|t| t.line).collect();
+    lines.extend(open.into_iter().filter_map(Thread::into_credible));
     super::reading_order(&mut lines);
     lines
 }
@@ -122,8 +123,8 @@ impl<'a> Thread<'a> {
         self.stood_still |= !next.moving;
     }
 
-    fn credible(&self) -> bool {
-        credible(&self.line, self.stood_still || (self.sightings > 1 && letters(&self.line) > 2))
+    fn into_credible(self) -> Option<ScreenLine> {
+        credible(&self.line, self.stood_still || (self.sightings > 1 && letters(&self.line) > 2)).then_some(self.line)
     }
 }
 

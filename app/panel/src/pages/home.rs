@@ -50,6 +50,9 @@ pub fn page(panel: &Panel, visit: Visit) -> Result<Response> {
             .then(|| v.t("Some settings wait for a restart.", "部分设置需要重启后生效。").into()),
     };
     concerns.extend(of_settings.map(|text| (text, "/settings".to_owned())));
+    if let Some(system) = system::System::here() {
+        concerns.extend(system.ask(&system::Act::Look)?.problems.into_iter().map(|text| (text, "/box".to_owned())));
+    }
     let hot = v.t("The box is very hot; give it more air.", "设备温度过高，请改善通风。");
     concerns.extend((temperature >= Some(HOT)).then(|| (hot.to_owned(), "#machine".to_owned())));
     for video in &shelf.videos {

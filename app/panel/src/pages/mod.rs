@@ -1,5 +1,6 @@
 //! One module for each page. A form posts to its own page, with `act` naming what is to be done.
 
+pub mod appliance;
 pub mod connect;
 pub mod entry;
 pub mod home;

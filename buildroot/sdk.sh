@@ -1,0 +1,77 @@
+# shellcheck shell=bash
+# The Debian 13 chroot in which images are compiled and packed. Sourced after scripts/setup.sh, with `arch` set.
+# shellcheck disable=SC2034,SC2154
+
+cache=$(readlink -m "$root/target/image")
+sdk=$cache/sdk-$arch
+case $arch in
+  amd64) cpu=x86_64 efi=x64 ;;
+  arm64) cpu=aarch64 efi=aa64 ;;
+esac
+as_root=()
+((EUID == 0)) || as_root=(sudo --preserve-env)
+
+# The words of list files, without their comments.
+listed() { sed 's/#.*//' "$@" | xargs -r printf '%s\n'; }
+
+# Prints apt's sources. Arguments are further suites.
+debian_sources() {
+  local suite mirror=${DEBIAN_MIRROR:-http://deb.debian.org}
+  for suite in trixie "$@"; do echo "deb $mirror/debian $suite main non-free-firmware"; done
+  echo "deb $mirror/debian-security trixie-security main non-free-firmware"
+}
+
+# is_current STAMP INPUTS: whether a step was last done with these inputs, and within the week, for Debian's security fixes.
+is_current() { [[ -n $(find "$1" -mtime -7 2>/dev/null) && $(<"$1") == "$2" ]]; }
+
+make_sdk() {
+  local packages
+  packages=$(listed "$root/buildroot/sdk.packages" | sed "s/ARCH/$arch/; s/TRIPLET/${cpu/_/-}-linux-gnu/" | paste -sd,)
+  is_current "$sdk.done" "$packages" && return
+  say "Making the Debian 13 build chroot for $arch."
+  install_packages mmdebstrap debian-archive-keyring
+  mkdir -p "$cache"
+  rm -f "$sdk.done"
+  "${as_root[@]}" rm -rf --one-file-system "$sdk"
+  debian_sources | "${as_root[@]}" mmdebstrap --quiet --variant=apt --include="$packages" \
+    --architectures="$(printf '%s\n' "$(dpkg --print-architecture)" "$arch" | uniq | paste -sd,)" \
+    --keyring=/usr/share/keyrings/debian-archive-keyring.gpg --dpkgopt=force-unsafe-io trixie "$sdk" -
+  echo "$packages" >"$sdk.done"
+}
+
+# Runs a command in the chroot, as this user, in /src (the checkout, read-only) and with the cache at /cache.
+in_sdk() {
+  # shellcheck disable=SC2016
+  "${as_root[@]}" unshare --mount bash -ec '
+    sdk=$1 source=$2 cache=$3 user=$4
+    shift 4
+    mkdir -p "$sdk"/{src,cache}
+    mount --bind -o ro "$source" "$sdk/src"
+    mount --bind "$cache" "$sdk/cache"
+    for folder in dev proc; do mount --rbind "/$folder" "$sdk/$folder"; done
+    cp --remove-destination /etc/{hosts,resolv.conf} "$sdk/etc"
+    cp /etc/ssl/certs/ca-certificates.crt "$sdk/etc/ssl/certs"
+    exec chroot --userspec="$user" "$sdk" env --chdir=/src --unset={TMPDIR,CARGO_TARGET_DIR} LC_ALL=C.UTF-8 \
+      HOME=/cache/home CARGO_HOME=/cache/cargo PATH=/usr/sbin:/usr/bin "$@"
+  ' - "$sdk" "$root" "$cache" "$(id -u):$(id -g)" "$@"
+}
+
+# Runs cargo's `build` for the target.
+compile() {
+  local triple=$cpu-unknown-linux-gnu target=()
+  [[ $arch == "$(dpkg --print-architecture)" ]] || target=(--target "$triple")
+  in_sdk PKG_CONFIG_ALLOW_CROSS=1 "PKG_CONFIG_LIBDIR=/usr/lib/$cpu-linux-gnu/pkgconfig" \
+    cargo build --release --locked --target-dir "/cache/compiled-$arch" --config "target.$triple.linker='$cpu-linux-gnu-gcc'" \
+    "${target[@]}" "$@" >&2
+  compiled=/cache/compiled-$arch/${target[1]:+$triple/}release
+}
+
+# Prints the file of the key that signs updates, and makes it the first time. It never enters the chroot.
+signing_key() {
+  local key=${XDG_CONFIG_HOME:-$HOME/.config}/video-evidence/signing-key.pem
+  if [[ ! -f $key ]]; then
+    (umask 077 && mkdir -p "${key%/*}" && openssl genpkey -algorithm ed25519 -out "$key")
+    say "Made $key. Keep a copy: boxes with your images take only updates that it has signed."
+  fi
+  echo "$key"
+}
