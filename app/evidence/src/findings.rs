@@ -156,12 +156,14 @@ impl Findings<'_> {
         let examined = self.window.unwrap_or(examined);
         let spoken: Vec<Span> = speech.iter().map(SpeechLine::span).collect();
         let spans = |transitions: Vec<Transition>| transitions.iter().map(|t| t.span).collect::<Vec<_>>();
+        let edits = shots::transitions(&changes, &looks);
         // Slide changes tell slides from subtitles, and then subtitles are no evidence of a slide change.
-        let likely = spans(shots::transitions(&changes, &looks, &screen::without_lone_cues(&lines, self.size())));
+        let likely =
+            spans(shots::with_slides(edits.clone(), &changes, &looks, &screen::without_lone_cues(&lines, self.size())));
         screen::drop_mixtures(&mut lines, &likely);
         screen::classify(&mut lines, self.size(), examined, &spoken, &likely);
         let page_text: Vec<ScreenLine> = lines.iter().filter(|line| line.kind == screen::Kind::Text).cloned().collect();
-        Picture { transitions: shots::transitions(&changes, &looks, &page_text), looks, lines }
+        Picture { transitions: shots::with_slides(edits, &changes, &looks, &page_text), looks, lines }
     }
 
     fn coverage(&self, speech: &[SpeechLine], lines: &[ScreenLine]) -> Coverage {

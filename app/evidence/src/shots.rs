@@ -106,11 +106,14 @@ pub fn shots(transitions: &[Transition], examined: &[Span]) -> Vec<Shot> {
     shots
 }
 
-/// Cuts, fades, dissolves and changes of slide, in order. All arguments are in time order.
-pub fn transitions(changes: &[Change], looks: &[Look], lines: &[ScreenLine]) -> Vec<Transition> {
+fn cut(at: Time) -> Transition {
+    Transition { span: Span::new(at, at), entry: Entry::Cut }
+}
+
+/// Cuts, fades and dissolves, in order. Both arguments are in time order.
+pub fn transitions(changes: &[Change], looks: &[Look]) -> Vec<Transition> {
     let cuts = cuts(changes);
     let blends = blends(looks, &cuts);
-    let cut = |at: Time| Transition { span: Span::new(at, at), entry: Entry::Cut };
     let mut found: Vec<Transition> = cuts.into_iter().map(cut).chain(blends).collect();
     found.sort_by_key(|transition| transition.span);
     // Down to black and straight up again is one change, however quick either half is.
@@ -122,6 +125,16 @@ pub fn transitions(changes: &[Change], looks: &[Look], lines: &[ScreenLine]) -> 
         }
         is_one
     });
+    found
+}
+
+/// Adds the changes of slide, which only the text tells of.
+pub fn with_slides(
+    mut found: Vec<Transition>,
+    changes: &[Change],
+    looks: &[Look],
+    lines: &[ScreenLine],
+) -> Vec<Transition> {
     let known = |at: Time| {
         let next = found.partition_point(|transition| transition.span.end + Time::secs(1) < at);
         found.get(next).is_some_and(|transition| transition.span.start - Time::secs(1) <= at)

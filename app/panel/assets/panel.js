@@ -154,6 +154,8 @@ addEventListener("submit", (event) => {
 addEventListener("pageshow", () => all("[aria-busy]").forEach((button) => button.removeAttribute("aria-busy")));
 
 async function goOnWhenBack(link) {
+  // It must have gone first.
+  await pause(Number(link.dataset.whenBack));
   do await pause(1500);
   while (!(await fetch("/").catch(() => null)));
   location.replace(link.href.replace(/(#|$)/, "?restarted$1"));

@@ -15,7 +15,7 @@ use crate::{Act, Explain, Result};
 const LONGEST_ACT: u64 = 4096;
 const LONGEST_STALL: Duration = Duration::from_secs(120);
 /// For the panel's last page to be sent.
-const BEFORE_ENDING: Duration = Duration::from_secs(1);
+const BEFORE_ENDING: Duration = Duration::from_secs(2);
 
 pub fn listen() -> Result<UnixListener> {
     let listen = || {
