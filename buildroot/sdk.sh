@@ -4,6 +4,7 @@
 
 cache=$(readlink -m "$root/target/image")
 sdk=$cache/sdk-$arch
+native=$(dpkg --print-architecture)
 case $arch in
   amd64) cpu=x86_64 efi=x64 ;;
   arm64) cpu=aarch64 efi=aa64 ;;
@@ -14,10 +15,10 @@ as_root=()
 # The words of list files, without their comments.
 listed() { sed 's/#.*//' "$@" | xargs -r printf '%s\n'; }
 
-# Prints apt's sources. Arguments are further suites.
+# Prints apt's sources. Arguments are the suites.
 debian_sources() {
   local suite mirror=${DEBIAN_MIRROR:-http://deb.debian.org}
-  for suite in trixie "$@"; do echo "deb $mirror/debian $suite main non-free-firmware"; done
+  for suite; do echo "deb $mirror/debian $suite main non-free-firmware"; done
   echo "deb $mirror/debian-security trixie-security main non-free-firmware"
 }
 
@@ -33,8 +34,8 @@ make_sdk() {
   mkdir -p "$cache"
   rm -f "$sdk.done"
   "${as_root[@]}" rm -rf --one-file-system "$sdk"
-  debian_sources | "${as_root[@]}" mmdebstrap --quiet --variant=apt --include="$packages" \
-    --architectures="$(printf '%s\n' "$(dpkg --print-architecture)" "$arch" | uniq | paste -sd,)" \
+  debian_sources trixie | "${as_root[@]}" mmdebstrap --quiet --variant=apt --include="$packages" \
+    --architectures="$(printf '%s\n' "$native" "$arch" | uniq | paste -sd,)" \
     --keyring=/usr/share/keyrings/debian-archive-keyring.gpg --dpkgopt=force-unsafe-io trixie "$sdk" -
   echo "$packages" >"$sdk.done"
 }
@@ -56,13 +57,14 @@ in_sdk() {
   ' - "$sdk" "$root" "$cache" "$(id -u):$(id -g)" "$@"
 }
 
-# Runs cargo's `build` for the target.
+# Runs cargo's `build` for the target. A native build has no options, or it and `cargo run` would undo each other's work.
 compile() {
-  local triple=$cpu-unknown-linux-gnu target=()
-  [[ $arch == "$(dpkg --print-architecture)" ]] || target=(--target "$triple")
-  in_sdk PKG_CONFIG_ALLOW_CROSS=1 "PKG_CONFIG_LIBDIR=/usr/lib/$cpu-linux-gnu/pkgconfig" \
-    cargo build --release --locked --target-dir "/cache/compiled-$arch" --config "target.$triple.linker='$cpu-linux-gnu-gcc'" \
-    "${target[@]}" "$@" >&2
+  local triple=$cpu-unknown-linux-gnu cross=() target=()
+  if [[ $arch != "$native" ]]; then
+    cross=(PKG_CONFIG_ALLOW_CROSS=1 "PKG_CONFIG_LIBDIR=/usr/lib/$cpu-linux-gnu/pkgconfig")
+    target=(--target "$triple" --config "target.$triple.linker='$cpu-linux-gnu-gcc'")
+  fi
+  in_sdk "${cross[@]}" cargo build --release --locked --target-dir "/cache/compiled-$arch" "${target[@]}" "$@" >&2
   compiled=/cache/compiled-$arch/${target[1]:+$triple/}release
 }
 

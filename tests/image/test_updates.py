@@ -72,7 +72,8 @@ def test_bad_updates_are_refused_or_rolled_back_and_a_good_one_is_kept(machine, 
     if machine.board == "n100":
         (tmp_path / "good.update").write_bytes(good)
         with chromium(owner.origin) as browser:
-            browser.page.context.add_cookies([dict(zip(("name", "value"), owner.cookie.split("="), strict=True), url=owner.origin)])
+            name, value = owner.cookie.split("=")
+            browser.page.context.add_cookies([{"name": name, "value": value, "url": owner.origin}])
             browser.open("/box")
             browser.inspect("box")
             browser.page.set_input_files("#update", tmp_path / "good.update")

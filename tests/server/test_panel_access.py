@@ -44,7 +44,6 @@ def test_no_route_but_login_and_claim_answers_without_a_session(box, owner, is_l
 
 
 def test_a_foreign_host_or_origin_and_a_form_without_its_token_are_refused(box, owner):
-    before, form = contents(box.data / "secrets"), f"act=token&name=x&csrf={owner.csrf}"
     for client in (owner, Http(box, is_lan=True).sign_in()):
         for host in ("example.com", "127.0.0.1.example.com", "8.8.8.8", "a'b.local", "local", ""):
             assert client.get("/login", Host=host, Origin=None).status == 403, host
@@ -54,6 +53,7 @@ def test_a_foreign_host_or_origin_and_a_form_without_its_token_are_refused(box, 
             )
     assert owner.get("/login", Host="192.168.1.2", Origin=None).status == 403
     assert Http(box, is_lan=True).get("/login", Host="video-evidence.local", Origin=None).status == 200
+    before, form = contents(box.data / "secrets"), f"act=token&name=x&csrf={owner.csrf}"
     assert owner.send("POST", "/connect", form, Origin=None).status == 403
     assert owner.post("/connect", act="token", name="x", csrf="").status == 403
     assert owner.send("PUT", "/library/videos?name=a.mp4", b"x").status == 403
