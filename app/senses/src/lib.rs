@@ -21,8 +21,6 @@ pub enum SenseError {
     File(#[from] std::io::Error),
     #[error("A model failed: {0}.")]
     Ort(#[from] ort::Error),
-    #[error("The voice detector failed: {0}.")]
-    Tract(#[from] tract_onnx::prelude::TractError),
 }
 
 impl SenseError {
@@ -35,7 +33,7 @@ impl From<SenseError> for Fault {
     fn from(error: SenseError) -> Self {
         match error {
             SenseError::Load(_) | SenseError::File(_) => Code::ModelUnavailable.because(error.to_string()),
-            SenseError::Ort(_) | SenseError::Tract(_) => Code::ProcessingFailed.because(error.to_string()),
+            SenseError::Ort(_) => Code::ProcessingFailed.because(error.to_string()),
         }
     }
 }

@@ -123,7 +123,7 @@ impl Listener {
         if is_silent(samples) {
             return Ok(Voice(vec![0.0; samples.len().div_ceil(FRAME)]));
         }
-        self.detector.get(|| VoiceDetector::load(&self.runtime.models))?.listen(samples)
+        self.detector.get(|| VoiceDetector::load(&self.runtime))?.listen(samples)
     }
 
     fn recogniser(&self, engine: SpeechEngine) -> Result<Arc<Recogniser>> {

@@ -1,19 +1,18 @@
 //! Where there is a voice, by Silero VAD.
 
 use std::ops::Range;
-use std::sync::Arc;
 
-use models::{Model, Models};
-use tract_onnx::prelude::*;
+use models::Model;
+use ort::value::Tensor;
 
-use crate::Result;
+use crate::runtime::Network;
+use crate::{Result, Runtime};
 
 /// Samples that one probability stands for: 32 ms.
 pub const FRAME: usize = 512;
 /// Samples from before a frame that the model sees with it.
 const CONTEXT: usize = 64;
-/// tract wants a fixed shape, and the model is quicker on many frames at once.
-const BATCH: usize = 32;
+const STATE: usize = 128;
 /// Silero's own thresholds.
 const STARTS: f32 = 0.5;
 const STOPS: f32 = 0.35;
@@ -23,7 +22,7 @@ const SHORTEST_VOICE: usize = 6;
 /// Sound that peaks below -66 dBFS is silence.
 const SILENCE: f32 = 0.0005;
 
-pub struct VoiceDetector(Arc<TypedRunnableModel>);
+pub struct VoiceDetector(Network);
 
 /// For each frame, the chance that it holds a voice.
 pub struct Voice(pub Vec<f32>);
@@ -33,15 +32,8 @@ pub fn is_silent(samples: &[f32]) -> bool {
 }
 
 impl VoiceDetector {
-    pub fn load(models: &Models) -> Result<Self> {
-        let model = tract_onnx::onnx()
-            .with_ignore_output_shapes(true)
-            .with_ignore_value_info(true)
-            .model_for_path(models.path(Model::SileroVad, "model.onnx"))?
-            .with_input_fact(0, f32::fact([BATCH, CONTEXT + FRAME]).into())?
-            .with_input_fact(1, f32::fact([1, 1, 128]).into())?
-            .with_input_fact(2, f32::fact([1, 1, 128]).into())?;
-        Ok(Self(model.into_optimized()?.into_runnable()?))
+    pub fn load(runtime: &Runtime) -> Result<Self> {
+        Ok(Self(Network::new(runtime, runtime.models.path(Model::SileroVad, "model.onnx"))?.for_each_lane(runtime)))
     }
 
     pub fn listen(&self, samples: &[f32]) -> Result<Voice> {
@@ -51,23 +43,11 @@ impl VoiceDetector {
         let frames = samples.len().div_ceil(FRAME);
         let mut padded = vec![0.0; CONTEXT];
         padded.extend(samples.iter().map(|sample| sample * gain));
-        padded.resize(CONTEXT + frames.next_multiple_of(BATCH) * FRAME, 0.0);
-        let blank: TValue = Tensor::zero::<f32>(&[1, 1, 128])?.into();
-        let (mut state, mut chances) = ([blank.clone(), blank], Vec::with_capacity(frames + BATCH));
-        for first in (0..frames).step_by(BATCH) {
-            let rows: Vec<&[f32]> =
-                (first..first + BATCH).map(|frame| &padded[frame * FRAME..][..CONTEXT + FRAME]).collect();
-            let [hidden, cell] = state;
-            let outputs = self.0.run(tvec![
-                Tensor::from_shape(&[BATCH, CONTEXT + FRAME], &rows.concat())?.into(),
-                hidden,
-                cell
-            ])?;
-            chances.extend(outputs[0].to_plain_array_view::<f32>()?.iter());
-            state = [outputs[1].clone(), outputs[2].clone()];
-        }
-        chances.truncate(frames);
-        Ok(Voice(chances))
+        padded.resize(CONTEXT + frames * FRAME, 0.0);
+        let rows = Vec::from_iter(padded.windows(CONTEXT + FRAME).step_by(FRAME)).concat();
+        let blank = || Tensor::from_array(([1, 1, STATE], vec![0f32; STATE]));
+        let inputs = [Tensor::from_array(([frames, CONTEXT + FRAME], rows))?.into(), blank()?.into(), blank()?.into()];
+        Ok(Voice(self.0.run(&inputs)?[0].try_extract_tensor::<f32>()?.1.to_vec()))
     }
 }
 

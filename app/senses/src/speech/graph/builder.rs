@@ -5,14 +5,12 @@ use std::io::Write;
 use std::path::Path;
 
 use prost::Message;
-use tract_onnx::pb::attribute_proto::AttributeType;
-use tract_onnx::pb::tensor_proto::{DataLocation, DataType};
-use tract_onnx::pb::{
-    AttributeProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto, StringStringEntryProto, TensorProto,
-    TypeProto, ValueInfoProto, type_proto,
-};
 
 use super::attention;
+use super::proto::{
+    AttributeProto, AttributeType, DataType, GraphProto, ModelProto, NodeProto, OperatorSetIdProto,
+    StringStringEntryProto, TensorProto, TensorTypeProto, TypeProto, ValueInfoProto,
+};
 use crate::Result;
 
 /// ONNX Runtime's own fused operators.
@@ -38,12 +36,8 @@ impl Graph {
     }
 
     fn info(name: &str, kind: DataType) -> ValueInfoProto {
-        let tensor = type_proto::Value::TensorType(type_proto::Tensor { elem_type: kind as i32, shape: None });
-        ValueInfoProto {
-            name: name.into(),
-            r#type: Some(TypeProto { value: Some(tensor), ..Default::default() }),
-            ..Default::default()
-        }
+        let tensor_type = Some(TensorTypeProto { elem_type: kind as i32 });
+        ValueInfoProto { name: name.into(), r#type: Some(TypeProto { tensor_type }) }
     }
 
     pub fn input(&mut self, kind: DataType) -> Value {
@@ -128,14 +122,13 @@ impl Graph {
             let place =
                 [("location", location.clone()), ("offset", offset.to_string()), ("length", bytes.len().to_string())];
             tensor.external_data = place.map(|(key, value)| StringStringEntryProto { key: key.into(), value }).into();
-            tensor.data_location = Some(DataLocation::External as i32);
+            tensor.is_external = true;
             offset += padded;
         }
         self.0.name = name.into();
         let opset_import = [("", 17), (FUSED_DOMAIN, 1), (attention::DOMAIN, 1)]
             .map(|(domain, version)| OperatorSetIdProto { domain: domain.into(), version });
-        let model =
-            ModelProto { ir_version: 8, opset_import: opset_import.into(), graph: Some(self.0), ..Default::default() };
+        let model = ModelProto { ir_version: 8, opset_import: opset_import.into(), graph: Some(self.0) };
         let mut graph = File::create(folder.join(format!("{name}.onnx")))?;
         graph.write_all(&model.encode_to_vec())?;
         Ok(weights.sync_all().and(graph.sync_all())?)

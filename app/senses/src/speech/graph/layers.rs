@@ -1,10 +1,9 @@
 //! The two transformers, layer by layer. Activations are shaped [1, tokens, width].
 
-use tract_onnx::pb::tensor_proto::DataType;
-
 use super::attention::{GATHER, SCORE};
 use super::builder::Attribute::{Float, Int, Ints};
 use super::builder::{Graph, Value};
+use super::proto::DataType;
 use super::weights::{Quantised, Weights};
 use super::{Architecture, Family, HEADS};
 use crate::Result;

@@ -16,6 +16,7 @@
 mod attention;
 mod builder;
 mod layers;
+mod proto;
 mod weights;
 
 use std::path::PathBuf;

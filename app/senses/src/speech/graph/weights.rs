@@ -4,9 +4,8 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use prost::Message;
-use tract_onnx::pb::tensor_proto::DataType;
-use tract_onnx::pb::{GraphProto, ModelProto, TensorProto};
 
+use super::proto::{DataType, GraphProto, ModelProto, TensorProto};
 use crate::{Result, SenseError};
 
 /// Each weight is `(byte - zero) * scale`.
