@@ -61,7 +61,11 @@ in_sdk() {
 compile() {
   local triple=$cpu-unknown-linux-gnu cross=() target=()
   if [[ $arch != "$native" ]]; then
-    cross=(PKG_CONFIG_ALLOW_CROSS=1 "PKG_CONFIG_LIBDIR=/usr/lib/$cpu-linux-gnu/pkgconfig")
+    # Its bindings try FFmpeg's headers with the native compiler, so these must lie apart from the C library's.
+    mkdir -p "$cache/ffmpeg-$arch/include"
+    ln -sfn "/usr/lib/$cpu-linux-gnu" "$cache/ffmpeg-$arch/lib"
+    ln -sft "$cache/ffmpeg-$arch/include" "/usr/include/$cpu-linux-gnu"/lib{avcodec,avformat,avutil,swresample,swscale}
+    cross=(PKG_CONFIG_ALLOW_CROSS=1 "PKG_CONFIG_LIBDIR=/usr/lib/$cpu-linux-gnu/pkgconfig" "FFMPEG_DIR=/cache/ffmpeg-$arch")
     target=(--target "$triple" --config "target.$triple.linker='$cpu-linux-gnu-gcc'")
   fi
   in_sdk "${cross[@]}" cargo build --release --locked --target-dir "/cache/compiled-$arch" "${target[@]}" "$@" >&2

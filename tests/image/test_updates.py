@@ -47,7 +47,7 @@ def test_bad_updates_are_refused_or_rolled_back_and_a_good_one_is_kept(machine, 
     owner = machine.serves().claim()
     owner.put("/library/videos", clip, name="clip.mp4")
     page = owner.post("/library", act="analyse", source="clip.mp4").headers["Location"]
-    machine.until(lambda: "Tickets" in (text := owner.get(page).text) and "blue room" in text and "data-live" not in text)
+    machine.until(lambda: all(words in owner.get(page).text for words in ("Tickets", "blue room", "Contact sheet")))
 
     def has_its_data():
         return owner.get(f"{page}/file").body == clip and "blue room" in owner.get(f"{page}/export?format=json").text

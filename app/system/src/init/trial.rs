@@ -21,6 +21,8 @@ use crate::update::Manifest;
 use crate::{Explain, Result, Update};
 
 const LONGEST_TRIAL: Duration = Duration::from_secs(600);
+/// Processors round differently, so a working model may get a word wrong. A broken one gets most of them wrong.
+const LEAST_SIMILARITY: f64 = 0.7;
 const SCRATCH: &str = "/tmp/self-test";
 
 pub fn install(mut update: impl BufRead) -> Result<()> {
@@ -71,8 +73,8 @@ fn self_test() -> Result<()> {
     let expected = fs::read_to_string(format!("{SHARE}/self-test/expected")).or_say("Its self-test failed")?;
     for (track, words) in ["speech", "screen_text"].into_iter().zip(expected.lines()) {
         let lines = record[track].as_array().into_iter().flatten().filter_map(|line| line["text"].as_str());
-        let (found, plain) = (String::from_iter(lines), |text| evidence::matching::bare(text).to_lowercase());
-        if !plain(&found).contains(&plain(words)) {
+        let found = String::from_iter(lines);
+        if evidence::matching::similarity(&found, words) < LEAST_SIMILARITY {
             let warning = record["warnings"][0]["message"].as_str().unwrap_or_default().trim_end_matches('.');
             return Err(format!("for {words:?} it got {found:?}. {warning}").trim_end_matches([' ', '.']))
                 .or_say("Its self-test failed");
