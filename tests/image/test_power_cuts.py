@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import itertools
 import random
 import re
 import subprocess
@@ -13,18 +14,23 @@ from machine import make_update
 from support import LONG
 
 CUTS = dict(zip(("first boot", "analysis", "upload", "update"), (7, 7, 8, 8) if LONG else (1, 1, 1, 1), strict=True))
+# What the console has said, and the seconds after it: just installed, on trial, arriving, and just kept.
+MOMENTS_OF_AN_UPDATE = [("is installed", 3), ("is new, and is testing itself", 10), ("", 10), ("passed its self-test", 0.2)]
 
 
 @pytest.mark.only("n100")
 def test_after_any_power_cut_the_box_starts_with_every_acknowledged_upload(machine, clip):
     chance, acknowledged = random.Random(8), {}
+    moments = itertools.cycle(MOMENTS_OF_AN_UPDATE)
 
-    def cut_within(seconds, work=lambda: None):
+    def begin(work):
         def until_the_cut():
             with contextlib.suppress(OSError, http.client.HTTPException):
                 work()
 
         threading.Thread(target=until_the_cut, daemon=True).start()
+
+    def cut_within(seconds):
         time.sleep(chance.uniform(0, seconds))
         machine.cut_power()
         machine.start()
@@ -41,6 +47,14 @@ def test_after_any_power_cut_the_box_starts_with_every_acknowledged_upload(machi
         while True:
             upload(4)
 
+    def cut_an_update(after, seconds):
+        """Each must be newer than the one that runs."""
+        running = re.findall(r"Video Evidence (\S+) is starting", machine.console())[-1]
+        update = make_update(machine.board, f"9.{int(running[2:]) + 1 if running.startswith('9.') else 1}")
+        begin(lambda: owner.put("/box/update", update))
+        machine.says(after)
+        cut_within(seconds)
+
     def analysis(name):
         return owner.post("/library", act="analyse", source=name).headers["Location"]
 
@@ -54,14 +68,15 @@ def test_after_any_power_cut_the_box_starts_with_every_acknowledged_upload(machi
 
     for during in ["upload"] * CUTS["upload"] + ["analysis"] * CUTS["analysis"] + ["update"] * CUTS["update"]:
         if during == "upload":
-            cut_within(8, upload_for_ever)
+            begin(upload_for_ever)
+            cut_within(8)
         elif during == "analysis":
             page = analysis(upload(1))
             cut_within(20)
         else:
-            update = make_update(machine.board, "9.1")
-            cut_within(20, lambda update=update: owner.put("/box/update", update))
+            cut_an_update(*next(moments))
         machine.serves()
+        machine.until(lambda: "testing itself" not in owner.get("/box").text)
         assert "was damaged" not in machine.console() and "cannot be used" not in machine.console()
         listing = "".join(owner.get(f"/library?show={kind}&page={n}").text for kind in ("files", "") for n in (1, 2, 3, 4))
         assert all(name.removesuffix(".mp4") in listing for name in acknowledged), during
