@@ -86,7 +86,7 @@ fn ask(act: &Act, bytes: &mut dyn Read) -> Result<Status> {
     socket.write_all(format!("{}\n", serde_json::json!(act)).as_bytes()).or_say(SILENT)?;
     match io::copy(bytes, &mut socket) {
         // It stops reading what it refuses, and its answer says why.
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+        Err(error) if !matches!(error.kind(), io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset) => {
             return Err(
                 Code::Network.because(format!("The update did not arrive whole: {error}. Nothing was changed."))
             );
