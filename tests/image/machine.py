@@ -111,8 +111,8 @@ class Machine:
 
 
 def make_update(board, version, change=lambda root: None):
-    """The built system under another version, with whatever `change` does to its root."""
-    built, work = IMAGES / "work" / board, IMAGES / "work" / f"{board}-test"
+    """The built system under another version, with whatever `change` does to its root. It is kept by its version."""
+    built, work = IMAGES / "work" / board, IMAGES / "work" / f"{board}-test-{version}"
     update = work.with_name(f"{board}-test-{version}.update")
     if not update.exists() or update.stat().st_mtime < image_of(board).stat().st_mtime:
         shutil.rmtree(work, ignore_errors=True)

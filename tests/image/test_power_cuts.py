@@ -13,7 +13,7 @@ import pytest
 from machine import make_update
 from support import LONG
 
-CUTS = dict(zip(("first boot", "analysis", "upload", "update"), (7, 7, 8, 8) if LONG else (1, 1, 1, 1), strict=True))
+CUTS = dict(zip(("first boot", "analysis", "upload", "update"), (7, 7, 8, 8) if LONG else (1, 1, 1, 4), strict=True))
 # What the console has said, and the seconds after it: just installed, on trial, arriving, and just kept.
 MOMENTS_OF_AN_UPDATE = [("is installed", 3), ("is new, and is testing itself", 10), ("", 10), ("passed its self-test", 0.2)]
 
@@ -50,7 +50,7 @@ def test_after_any_power_cut_the_box_starts_with_every_acknowledged_upload(machi
     def cut_an_update(after, seconds):
         """Each must be newer than the one that runs."""
         running = re.findall(r"Video Evidence (\S+) is starting", machine.console())[-1]
-        update = make_update(machine.board, f"9.{int(running[2:]) + 1 if running.startswith('9.') else 1}")
+        update = make_update(machine.board, f"8.{int(running[2:]) + 1 if running.startswith('8.') else 1}")
         begin(lambda: owner.put("/box/update", update))
         machine.says(after)
         cut_within(seconds)
