@@ -1,5 +1,6 @@
 """The figures of docs/performance.md. Run it on an idle machine."""
 
+import math
 import statistics
 import tempfile
 import time
@@ -11,7 +12,7 @@ from network import LEASED, Network
 RUNS = 3
 
 
-def start(machine):
+def start(machine: Machine) -> tuple[float, float]:
     """Seconds from the kernel's start to process 1, and to the panel's first answer over the network."""
     machine.start(*MAGIC_KEYS)
     init = float(machine.says(r"\[ *([\d.]+)\] Video Evidence \S+ is starting")[1])
@@ -21,7 +22,7 @@ def start(machine):
     return init, init + time.monotonic() - began
 
 
-def return_after_kill(machine):
+def return_after_kill(machine: Machine) -> float:
     began = time.monotonic()
     machine.kill_all_but_process_1()
     machine.says("The server ended")
@@ -32,7 +33,8 @@ def return_after_kill(machine):
 with tempfile.TemporaryDirectory() as folder:
     network = Network(Path(folder))
     for board in BOARDS:
-        print(f"{board}: system {update_of(board).stat().st_size >> 20} MiB, image {image_of(board).stat().st_size >> 20} MiB")
+        system, image = (math.ceil(file.stat().st_size / 2**20) for file in (update_of(board), image_of(board)))
+        print(f"{board}: system {system} MiB, image {image} MiB")
         machine = Machine(board, Path(folder))
         machine.flash()
         try:
