@@ -2,7 +2,7 @@
 # Shared by ./run and the test scripts, which source it after setting `root`.
 
 build_packages=(
-  build-essential ca-certificates gpgv libclang-dev pkg-config python3-pip
+  build-essential ca-certificates flite gpgv libasound2-dev libclang-dev pkg-config python3-pip
   libavcodec-dev libavformat-dev libavutil-dev libswresample-dev libswscale-dev
 )
 # shellcheck disable=SC2154

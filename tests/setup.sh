@@ -5,7 +5,8 @@
 tools=$(readlink -m "$root/target/test-tools")
 export ORT_DISABLE_TELEMETRY=1
 
-# Two models folders, so that the tests do not depend on whether the optional tiny text models can be reached.
+# Two models folders, so that the tests do not depend on whether the optional tiny text models can be reached; and Whisper small,
+# for a stand-in for the hub to serve.
 # shellcheck disable=SC2154
 prepare_models() {
   local all=$tools/models-with-tiny model
@@ -19,11 +20,17 @@ prepare_models() {
     install -D -m 644 "$tiny/rec/rec.onnx" "$all/ocr-tiny-recogniser/recogniser.onnx"
     tr -d '\r' <"$tiny/rec/inference.yml" >"$all/ocr-tiny-recogniser/recogniser.yml"
     rm -r "$wheel"
+    VIDEO_EVIDENCE_MODELS=$all "$program" models fetch
   fi
-  mkdir -p "$tools/models"
+  # Once, or an idle server would change the settings under another test.
+  grep -q '^passed *tuning' <<<"$(VIDEO_EVIDENCE_DATA=$tools/data VIDEO_EVIDENCE_MODELS=$all "$program" doctor)" ||
+    VIDEO_EVIDENCE_MODELS=$all "$program" tune >&2
+  mkdir -p "$tools"/models{,-better}
   for model in "$all"/*; do
     [[ $model == */ocr-tiny-* ]] || ln -sfn "../models-with-tiny/${model##*/}" "$tools/models/${model##*/}"
   done
+  ln -sfn ../models-with-tiny/onnx-runtime "$tools/models-better/onnx-runtime"
+  VIDEO_EVIDENCE_MODELS=$tools/models-better "$program" models fetch whisper-small
 }
 
 # The official MCP client, the Inspector, the conformance suite, Codex and Claude Code, on a Node of their own.

@@ -13,18 +13,40 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 from score import score
 
 HERE = Path(__file__).resolve().parent
-AT_LEAST = {"speed_up": 5, "speech_in_place": 0.98, "text_recall": 0.95, "subtitle_recall": 0.95, "brief_recall": 0.9}
-AT_MOST = {"megabytes": 600, "longest_speech_span": 15, "text_volume": 1.3}
-AT_MOST |= {f"{kind}_time_error": 0.5 for kind in ("text", "subtitle", "brief")}
-SPEECH_ERROR = {"lecture-en": 0.135, "subtitled-zh": 0.18}
-
 Figures = dict[str, float]
+
+VIDEOS = ["lecture-en", "subtitled-zh"]
+TEXT_AT_LEAST = {"speech_in_place": 0.98, "text_recall": 0.98, "subtitle_recall": 0.98, "brief_recall": 0.95, "kind_right": 0.95}
+TEXT_AT_MOST = {"longest_speech_span": 15, "text_volume": 1.15} | {f"{kind}_time_error": 0.3 for kind in ("text", "subtitle", "brief")}
+SMALL_ENGINES_ERROR = {"lecture-en": 0.12, "subtitled-zh": 0.15}
+
+
+@dataclass
+class Run:
+    """One way to run video-evidence, and its targets."""
+
+    depth: str
+    engine: str
+    at_least: Figures
+    at_most: Figures
+
+
+def runs(name: str, baseline: Figures) -> dict[str, Run]:
+    small_engine = "moonshine-base" if name.endswith("en") else "whisper-base"
+    small = {"megabytes": 450, "speech_error": SMALL_ENGINES_ERROR[name]}
+    large = {"megabytes": 900, "speech_error": baseline["speech_error"] + 0.01}
+    return {
+        "standard": Run("standard", small_engine, TEXT_AT_LEAST | {"speed_up": 10}, TEXT_AT_MOST | small),
+        "quick": Run("quick", small_engine, {"speed_up": 14}, {}),
+        "whisper-small": Run("standard", "whisper-small", TEXT_AT_LEAST | {"speed_up": 4.5}, TEXT_AT_MOST | large),
+    }
 
 
 def resident_bytes(root: psutil.Process) -> int:
@@ -36,10 +58,11 @@ def resident_bytes(root: psutil.Process) -> int:
     return total
 
 
-def measure(command: list[str], truth: Path) -> Figures:
+def measure(command: list[str], truth: Path, engine: str = "auto") -> Figures:
     with tempfile.TemporaryDirectory() as data, tempfile.TemporaryFile() as output:
         began, peak = time.monotonic(), 0
-        process = psutil.Popen(command, stdout=output, env={**os.environ, "VIDEO_EVIDENCE_DATA": data})
+        settings = {"VIDEO_EVIDENCE_DATA": data, "VIDEO_EVIDENCE_SPEECH_ENGINE": engine}
+        process = psutil.Popen(command, stdout=output, env=os.environ | settings)
         while process.poll() is None:
             peak = max(peak, resident_bytes(process))
             time.sleep(0.05)
@@ -48,24 +71,24 @@ def measure(command: list[str], truth: Path) -> Figures:
             sys.exit(f"{command} failed")
         output.seek(0)
         scores = score(json.loads(truth.read_bytes()), json.load(output))
-    return {"seconds": round(seconds, 1), "megabytes": round(peak / 1e6), **scores}
+    return {"seconds": round(seconds, 2), "megabytes": round(peak / 1e6), **scores}
 
 
-def report(name: str, baseline: Figures, ours: Figures) -> int:
-    """Prints one video's table, and returns how many targets were missed."""
-    at_most, missed = {**AT_MOST, "speech_error": SPEECH_ERROR[name]}, 0
-    print(f"\n{name:<22}{'baseline':>10}{'ours':>10}  target")
+def report(name: str, baseline: Figures, ours: Figures, run: Run) -> int:
+    """Prints one run's table, and returns how many targets were missed."""
+    at_least, at_most, missed = run.at_least, run.at_most, 0
+    print(f"\n{name:<30}{'baseline':>10}{'ours':>10}  target")
     for figure, value in ours.items():
-        target = f">= {AT_LEAST[figure]}" if figure in AT_LEAST else f"<= {at_most[figure]}" if figure in at_most else ""
-        is_met = AT_LEAST.get(figure, value) <= value <= at_most.get(figure, value)
+        target = f">= {at_least[figure]}" if figure in at_least else f"<= {at_most[figure]:g}" if figure in at_most else ""
+        is_met = at_least.get(figure, value) <= value <= at_most.get(figure, value)
         missed += not is_met
-        print(f"{figure:<22}{baseline.get(figure, ''):>10}{value:>10}  {target}{'' if is_met else '  MISSED'}", flush=True)
+        print(f"{figure:<30}{baseline.get(figure, ''):>10}{value:>10}  {target}{'' if is_met else '  MISSED'}", flush=True)
     return missed
 
 
 def made_videos(videos: Path, seed: str, minutes: str) -> Path:
     folder = videos / f"seed-{seed}-minutes-{minutes}"
-    if not all((folder / f"{name}.truth.json").exists() for name in SPEECH_ERROR):
+    if not all((folder / f"{name}.truth.json").exists() for name in VIDEOS):
         subprocess.run([sys.executable, HERE / "make_videos.py", folder, "--seed", seed, "--minutes", minutes], check=True)
     return folder
 
@@ -80,11 +103,12 @@ def main() -> None:
     args = parser.parse_args()
     folder = made_videos(args.videos, args.seed, args.minutes)
     missed = 0
-    for name in SPEECH_ERROR:
+    for name in VIDEOS:
         video, truth = str(folder / f"{name}.mp4"), folder / f"{name}.truth.json"
         baseline = measure([sys.executable, str(HERE / "baseline.py"), "analysis", video, "--whisper", args.whisper], truth)
-        ours = measure([args.program, "analyze", video, "--json"], truth)
-        missed += report(name, baseline, {"speed_up": round(baseline["seconds"] / ours["seconds"], 2), **ours})
+        for title, run in runs(name, baseline).items():
+            ours = measure([args.program, "analyze", video, "--json", "--depth", run.depth], truth, run.engine)
+            missed += report(f"{name}, {title}", baseline, {"speed_up": round(baseline["seconds"] / ours["seconds"], 2), **ours}, run)
     sys.exit(f"{missed} targets missed" if missed else 0)
 
 

@@ -1,6 +1,6 @@
 //! Words are heard once, on time, and never invented.
 
-use evidence::speech::SpeechEngine;
+use evidence::engines::SpeechEngine;
 
 use crate::support::*;
 

@@ -89,7 +89,8 @@ impl Sandbox {
         command
             .current_dir(self.path(""))
             .env("VIDEO_EVIDENCE_DATA", self.path("data"))
-            .env("VIDEO_EVIDENCE_MODELS", &self.models);
+            .env("VIDEO_EVIDENCE_MODELS", &self.models)
+            .env("VIDEO_EVIDENCE_FETCH_BETTER_MODELS", "false");
         command
     }
 

@@ -108,6 +108,7 @@ class Box:
             "VIDEO_EVIDENCE_DATA": str(self.data),
             "VIDEO_EVIDENCE_MODELS": str(TOOLS / "models"),
             "VIDEO_EVIDENCE_PORT": "0",
+            "VIDEO_EVIDENCE_FETCH_BETTER_MODELS": "false",
         }
         self.data.mkdir(parents=True, exist_ok=True)
         self.settings = {}

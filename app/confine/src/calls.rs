@@ -56,15 +56,15 @@ const OLDER: [&[c_long]; 3] = [
 const OLDER: [&[c_long]; 3] = [&[], &[], &[38]];
 
 /// Whether the kernel has seccomp.
-pub fn restrict(freedom: Freedom) -> io::Result<bool> {
-    let program = program(freedom).map_err(io::Error::other)?;
+pub fn restrict(freedom: Freedom, has_devices: bool) -> io::Result<bool> {
+    let program = program(freedom, has_devices).map_err(io::Error::other)?;
     match seccompiler::apply_filter(&program) {
         Err(seccompiler::Error::Seccomp(error)) if matches!(error.raw_os_error(), Some(ENOSYS | EINVAL)) => Ok(false),
         applied => applied.map(|()| true).map_err(io::Error::other),
     }
 }
 
-fn program(freedom: Freedom) -> Result<BpfProgram, seccompiler::BackendError> {
+fn program(freedom: Freedom, has_devices: bool) -> Result<BpfProgram, seccompiler::BackendError> {
     let lists = [COMPUTE, READ, RUN].into_iter().zip(OLDER).take(freedom as usize + 1);
     let mut rules =
         BTreeMap::from_iter(lists.flat_map(|(calls, older)| [calls, older].concat()).map(|call| (call, Vec::new())));
@@ -89,6 +89,10 @@ fn program(freedom: Freedom) -> Result<BpfProgram, seccompiler::BackendError> {
         allow(SYS_prlimit64, 0, !0, &[0])?;
     } else {
         allow(SYS_clone, 0, CLONE_THREAD, &[CLONE_THREAD as u64])?;
+        if has_devices {
+            // By the letter that each family of requests has: DRM, V4L2 and ALSA.
+            allow(SYS_ioctl, 1, 0xff00, &[b'd', b'V', b'A'].map(|family| u64::from(family) << 8))?;
+        }
         // Itself alone, to end at once.
         for call in [SYS_kill, SYS_tgkill] {
             allow(call, 0, !0, &[std::process::id().into()])?;

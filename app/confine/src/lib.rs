@@ -25,6 +25,8 @@ pub enum Freedom {
     Read,
     /// It also writes files and starts programs.
     Run,
+    /// Only Landlock holds it. NVIDIA's driver makes calls of every kind, and which ones is not published.
+    AnyCall,
 }
 
 pub struct Confinement {
@@ -32,6 +34,8 @@ pub struct Confinement {
     /// Files, and folders with all that is under them. Those that do not exist are passed over.
     pub readable: Vec<PathBuf>,
     pub writable: Vec<PathBuf>,
+    /// With any, it may also make the requests of graphics, video and sound devices.
+    pub devices: Vec<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -41,13 +45,15 @@ pub struct Enforced {
 }
 
 impl Confinement {
-    pub const COMPUTE: Self = Self { freedom: Freedom::Compute, readable: Vec::new(), writable: Vec::new() };
+    pub const COMPUTE: Self =
+        Self { freedom: Freedom::Compute, readable: Vec::new(), writable: Vec::new(), devices: Vec::new() };
 
-    /// No socket can be made, whatever the freedom.
+    /// Short of [`Freedom::AnyCall`], no socket can be made.
     pub fn apply(&self) -> io::Result<Enforced> {
         rustix::thread::set_no_new_privs(true)?;
         let status = self.restrict_files().map_err(io::Error::other)?;
-        Ok(Enforced { landlock: status != RulesetStatus::NotEnforced, seccomp: calls::restrict(self.freedom)? })
+        let seccomp = self.freedom < Freedom::AnyCall && calls::restrict(self.freedom, !self.devices.is_empty())?;
+        Ok(Enforced { landlock: status != RulesetStatus::NotEnforced, seccomp })
     }
 
     fn restrict_files(&self) -> Result<RulesetStatus, landlock::RulesetError> {
@@ -63,6 +69,12 @@ impl Confinement {
             .scope(Scope::from_all(NEWEST))?
             .create()?
             .add_rules(path_beneath_rules(readable, AccessFs::from_read(NEWEST)))?
+            .add_rules(path_beneath_rules(
+                &self.devices,
+                AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::IoctlDev,
+            ))?
+            // Libraries find their devices by listing it.
+            .add_rules(path_beneath_rules(self.devices.first().map(|_| "/dev"), AccessFs::ReadDir))?
             .add_rules(path_beneath_rules(
                 &self.writable,
                 AccessFs::from_all(NEWEST) & !(AccessFs::Execute | AccessFs::MakeChar | AccessFs::MakeBlock),

@@ -71,8 +71,18 @@ pub fn last(client: &Client, source: &OsStr) -> Result<Analysis, Fault> {
     complete(client, source, options, false)
 }
 
-/// Waits for an analysis, with a progress bar.
+/// With the best models that can be had for the video, which are fetched while it is analysed with the others.
 fn complete(client: &Client, source: &OsStr, options: Options, refresh: bool) -> Result<Analysis, Fault> {
+    let first = wait(client, source, options.clone(), refresh)?;
+    if first.record.warnings.iter().all(|warning| warning.code != engine::STAND_IN) {
+        return Ok(first);
+    }
+    crate::model_commands::await_better(&client.stock(), &first.record);
+    wait(client, source, options, false)
+}
+
+/// Waits for an analysis, with a progress bar.
+fn wait(client: &Client, source: &OsStr, options: Options, refresh: bool) -> Result<Analysis, Fault> {
     let bar = crate::progress::bar(1000).with_message("opening");
     bar.tick();
     let Started { job, linked_at, .. } = client.start(Caller::Owner, source, options, refresh)?;

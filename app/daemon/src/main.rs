@@ -107,8 +107,10 @@ enum Command {
     /// List the models, with their licences
     Models {
         #[command(subcommand)]
-        command: Option<ModelsCommand>,
+        command: Option<model_commands::Command>,
     },
+    /// Measure this machine, and keep the quickest settings and the decoders that are right
+    Tune,
     /// Be process 1 of the firmware image
     #[command(hide = true)]
     Init,
@@ -120,12 +122,6 @@ enum LibraryCommand {
     Add { path: PathBuf },
     /// Delete a video's evidence and the library's copy of it. Your own files stay
     Remove { source: OsString },
-}
-
-#[derive(Subcommand)]
-enum ModelsCommand {
-    /// Fetch the models that are missing
-    Fetch,
 }
 
 fn main() -> ExitCode {
@@ -172,8 +168,8 @@ fn run(command: Command) -> Result<ExitCode, Fault> {
         Command::Cleanup { dry_run } => storage::clean(&Client::new(settings)?, dry_run)?,
         Command::Backup { file, force } => storage::back_up(&Client::new(settings)?, &file, force)?,
         Command::Restore { file, overwrite } => storage::restore(&Client::new(settings)?, &file, overwrite)?,
-        Command::Models { command: None } => model_commands::list(&settings)?,
-        Command::Models { command: Some(ModelsCommand::Fetch) } => model_commands::fetch(&settings)?,
+        Command::Models { command } => model_commands::run(&settings, command)?,
+        Command::Tune => model_commands::tune(&settings)?,
     }
     Ok(ExitCode::SUCCESS)
 }

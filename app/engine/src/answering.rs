@@ -15,7 +15,7 @@ use crate::api::Request;
 use crate::engine::{Engine, handed};
 
 /// Both ends of the socket must agree on the messages.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/6");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/7");
 
 pub fn listen(listener: &UnixListener, engine: &Arc<Engine>) {
     let is_owner = |socket: &UnixStream| {
@@ -31,7 +31,7 @@ pub fn listen(listener: &UnixListener, engine: &Arc<Engine>) {
     }
 }
 
-pub fn answer(engine: &Engine, message: &[u8], file: Option<File>) -> io::Result<Vec<u8>> {
+pub fn answer(engine: &Arc<Engine>, message: &[u8], file: Option<File>) -> io::Result<Vec<u8>> {
     if wire::decode::<String>(message)? != VERSION {
         let fault = Code::InternalError
             .because("Another version of video-evidence is running on this data folder; restart it.");
@@ -39,14 +39,17 @@ pub fn answer(engine: &Engine, message: &[u8], file: Option<File>) -> io::Result
     }
     let request = wire::decode::<(String, Request)>(message)?.1;
     // Being watched is no reason to stay warm.
-    if !matches!(request, Request::Health | Request::DiskUse { .. } | Request::Activity | Request::Shelf { .. }) {
+    if !matches!(
+        request,
+        Request::Health | Request::DiskUse { .. } | Request::Activity | Request::Recording | Request::Shelf { .. }
+    ) {
         *engine.last_request.lock() = Instant::now();
     }
     catch_unwind(AssertUnwindSafe(|| carry_out(engine, request, file)))
         .unwrap_or_else(|_| wire::encode(&Err::<(), _>(Code::InternalError.because("The call hit a bug."))))
 }
 
-fn carry_out(engine: &Engine, request: Request, file: Option<File>) -> io::Result<Vec<u8>> {
+fn carry_out(engine: &Arc<Engine>, request: Request, file: Option<File>) -> io::Result<Vec<u8>> {
     match request {
         Request::Pin(video) => wire::encode(&engine.pin(&video)),
         Request::Unpin(video) => wire::encode(&engine.unpin(&video)),
@@ -75,6 +78,12 @@ fn carry_out(engine: &Engine, request: Request, file: Option<File>) -> io::Resul
         Request::Unopened { skipped, count } => wire::encode(&engine.some_unopened(skipped, count)),
         Request::Cover(video) => wire::encode(&engine.cover(&video)),
         Request::FileBytes(video, range) => wire::encode(&engine.file_bytes(&video, range)),
+        Request::Record(camera, length) => wire::encode(&engine.record_camera(&camera, length)),
+        Request::Recording => wire::encode(&crate::Result::Ok(engine.recorder.state())),
+        Request::StopRecording => {
+            engine.recorder.stop();
+            wire::encode(&crate::Result::Ok(()))
+        }
         Request::Health => wire::encode(&crate::Result::Ok(engine.health())),
         Request::Start { source, options, refresh } => wire::encode(&engine.start_job(source, file, options, refresh)),
         Request::Find { video, depth } => wire::encode(&engine.find(&video, depth)),

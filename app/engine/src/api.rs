@@ -246,7 +246,7 @@ pub(crate) enum Request {
         video: VideoId,
         part: Part,
         hearing: Hearing,
-        speech_engine: Option<evidence::speech::SpeechEngine>,
+        speech_engine: Option<evidence::engines::SpeechEngine>,
     },
     Wait {
         job: JobId,
@@ -323,4 +323,7 @@ pub(crate) enum Request {
     Cover(VideoId),
     FileBytes(VideoId, std::ops::Range<u64>),
     Health,
+    Record(std::path::PathBuf, Time),
+    Recording,
+    StopRecording,
 }

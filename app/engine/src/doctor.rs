@@ -6,7 +6,7 @@ use std::process::Command;
 use evidence::matching::one_line;
 use evidence::signal::Sound;
 use evidence::{Code, Fault, Size, Span, Time};
-use models::Model;
+use models::{Model, Need};
 use sources::{Ask, Check};
 use wire::{DecoderRequest, Framing, Grab, Grabbed};
 
@@ -32,6 +32,10 @@ impl Engine {
             ("disk", self.check_room().map(|()| format!("{} free", disk::size(self.store.disk.space().0)))),
         ];
         let mut checks = Vec::from_iter(checks.map(|(name, result)| Check::new(name, result.map(Some))));
+        checks.extend(self.stock.checks());
+        let untuned =
+            || vec![Check::skipped("tuning", "not done on this hardware; an idle server does it, and so does `tune`")];
+        checks.extend(self.stock.tuning().map_or_else(untuned, |tuning| tuning.checks()));
         checks.push(self.check_picture_test());
         if live {
             let results = self.sites.check_live(|ask| self.check_streams(ask))?;
@@ -42,7 +46,7 @@ impl Engine {
     }
 
     pub fn check_models(&self) -> Result<String> {
-        let missing = Model::all().filter(|&model| !model.entry().optional && !self.models.has(model));
+        let missing = Model::all().filter(|&model| model.entry().need == Need::Always && !self.stock.folder.has(model));
         match Vec::from_iter(missing.map(|model| model.to_string())).join(", ") {
             none if none.is_empty() => Ok("all that are needed are here".to_owned()),
             missing => {

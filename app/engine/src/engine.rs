@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use evidence::{Code, Time};
-use models::Models;
+use models::{Kit, Models};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use sources::fetch::Cache;
 use sources::net::SystemNetwork;
@@ -22,9 +22,11 @@ use crate::lane::Connections;
 use crate::linking::{Opening, Revisit};
 use crate::queue::{Last, Queue};
 use crate::reading::Records;
+use crate::recording::Recorder;
+use crate::schedule::Task;
 use crate::stages::Tools;
 use crate::workers::Worker;
-use crate::{Result, Settings, library};
+use crate::{Result, Settings, Stock, library, machine};
 
 /// The models, decoders and records stay warm for this long after their last use.
 pub const IDLE: Duration = Duration::from_secs(60);
@@ -35,13 +37,14 @@ const LONG_VIDEO: evidence::Time = evidence::Time::secs(2 * 3600);
 pub struct Engine {
     pub settings: Settings,
     pub store: Store,
-    pub models: Models,
+    pub stock: Arc<Stock>,
     pub sites: Arc<Sites>,
     pub senses: Worker,
     pub queue: Mutex<Queue>,
     pub changed: Condvar,
     pub glances: Glances,
     pub records: Records,
+    pub recorder: Recorder,
     /// Opened when it is first needed.
     pub index: Mutex<Option<Index>>,
     /// Held while the library's copies or the pins are changed or backed up.
@@ -61,28 +64,29 @@ pub struct Resolved {
 
 impl Engine {
     pub fn start(settings: Settings, store: Store) -> Arc<Self> {
-        crate::workers::limit(settings.worker_limits);
-        let (models, senses) = (Models::new(settings.models.clone()), Worker::senses(&settings));
+        let stock = Stock::beside(&settings, Some(store.disk.clone()));
+        let (models, senses) = (Models::new(settings.models.clone()), Worker::senses(&settings, Kit::of([])));
         let cache = Cache::new(store.disk.clone(), settings.quotas.media);
         let engine = Arc::new(Self {
-            sites: Sites::new(settings.sites.clone(), cache, models.clone(), Arc::new(SystemNetwork)),
+            sites: Sites::new(settings.sites.clone(), cache, models, Arc::new(SystemNetwork)),
             settings,
             store,
-            models,
+            stock,
             senses,
             queue: Mutex::default(),
             changed: Condvar::new(),
             glances: Glances::default(),
             records: Records::default(),
+            recorder: Recorder::default(),
             index: Mutex::default(),
             owners_files: Mutex::default(),
             last_request: Instant::now().into(),
             is_starved: false.into(),
             has_worked: false.into(),
         });
-        for _ in 0..engine.settings.threads {
+        for number in 0..engine.settings.threads {
             let engine = engine.clone();
-            std::thread::spawn(move || engine.lane());
+            std::thread::spawn(move || engine.lane(number));
         }
         let keeper = engine.clone();
         std::thread::spawn(move || keeper.keep_house());
@@ -143,12 +147,14 @@ impl Engine {
         }
     }
 
-    fn lane(&self) {
+    /// Tuning may have given some of the threads to other lanes as helpers.
+    fn lane(&self, number: usize) {
         let mut connections = Connections::default();
         let mut last: Last = None;
         let mut queue = self.queue.lock();
         loop {
-            let Some((work, task)) = queue.take(&last) else {
+            let is_used = number == 0 || number < self.senses.kit().lanes;
+            let Some((work, task)) = is_used.then(|| queue.take(&last)).flatten() else {
                 if queue.is_empty() {
                     connections = Connections::default();
                 }
@@ -158,10 +164,12 @@ impl Engine {
             if last.as_ref().is_none_or(|(last, _)| last.as_ptr() != Arc::as_ptr(&work)) {
                 connections = Connections::default();
             }
+            let began = Instant::now();
             let result = MutexGuard::unlocked(&mut queue, || {
+                self.senses.equip(self.stock.kit());
                 let mut tools = Tools {
                     store: &self.store,
-                    models: &self.models,
+                    stock: &self.stock,
                     senses: &self.senses,
                     connections: &mut connections,
                 };
@@ -185,6 +193,9 @@ impl Engine {
                     self.update_pin(&work);
                 });
             }
+            let worked = if is_over || task == Task::FetchModels { Duration::ZERO } else { began.elapsed() };
+            drop(work);
+            MutexGuard::unlocked(&mut queue, || std::thread::sleep(machine::cooling(worked, machine::temperature())));
         }
     }
 }

@@ -13,6 +13,8 @@ use crate::engine::{Engine, IDLE};
 
 /// A command has printed its result and gone by then, so only a server spends time on the index.
 const QUIET: Duration = Duration::from_secs(2);
+/// So that tuning does not hold up the calls that a client makes as it starts.
+const BEFORE_TUNING: Duration = Duration::from_secs(15);
 const BETWEEN_CLEANINGS: Duration = Duration::from_secs(3600);
 /// Verifying reads the whole database, and nothing else can use it meanwhile.
 const BETWEEN_VERIFYINGS: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -50,6 +52,7 @@ impl Engine {
     pub fn keep_house(&self) {
         let (mut queue, mut last_busy, mut quotas) = (self.queue.lock(), Instant::now(), self.settings.quotas);
         let (mut is_indexed, mut is_rested) = (true, true);
+        let mut may_tune = true;
         loop {
             let is_quiet = self.changed.wait_for(&mut queue, QUIET).timed_out() && queue.is_empty();
             if !is_quiet {
@@ -69,12 +72,23 @@ impl Engine {
                 let is_changed = std::mem::replace(&mut quotas, self.follow_quotas().quotas) != quotas;
                 self.do_chores(is_changed, unused >= IDLE);
                 self.resume_starved();
+                if may_tune && unused >= BEFORE_TUNING && !self.recorder.is_running() && self.stock.is_due_for_tuning()
+                {
+                    may_tune = self.tune();
+                }
                 is_rested &= unused >= IDLE;
                 if unused >= IDLE && !std::mem::replace(&mut is_rested, true) {
                     self.free_memory();
                 }
             });
         }
+    }
+
+    /// Says whether it is worth trying again in this process.
+    fn tune(&self) -> bool {
+        self.senses.stop();
+        let tuned = self.stock.tune(&|| !self.queue.lock().is_empty() || self.recorder.is_running());
+        tuned.inspect_err(|fault| disk::log::line(fault)).err().is_some_and(|fault| fault.code == Code::Cancelled)
     }
 
     pub fn do_chores(&self, must_clean: bool, is_idle: bool) {

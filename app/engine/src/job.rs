@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 use evidence::captions::Captioned;
 use evidence::findings::{Findings, Frames, Tiles};
 use evidence::{Depth, Fault, Probe, Recognition, Record, Span, Tile, Time};
+use models::Model;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
@@ -17,7 +18,9 @@ use crate::{JobId, Part, Result, sidecars};
 
 /// Raise a stage's version when its results or their layout change. Its tiles are then made again, and the other
 /// stages keep theirs.
-const SPEECH_VERSION: u32 = 1;
+const LANGUAGE_VERSION: u32 = 1;
+/// Version 1, which has no tags and only two engines, is still read.
+const SPEECH_VERSION: u32 = 2;
 const CAPTIONS_VERSION: u32 = 1;
 const PICTURE_VERSION: u32 = 1;
 const SHEET_VERSION: u32 = 1;
@@ -55,6 +58,18 @@ pub struct Job {
     /// As the video had it when the job was last asked for.
     #[serde(default)]
     pub caption_files: Option<String>,
+    #[serde(default)]
+    pub again: Again,
+    /// Those that all its tiles with unread text have been given to.
+    #[serde(default)]
+    pub script_readers: BTreeSet<Model>,
+}
+
+/// Stored tiles that are to be made again with better models. Each stays until its successor is there.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Again {
+    pub hear: BTreeSet<Tile>,
+    pub watch: BTreeSet<Tile>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -107,12 +122,11 @@ impl Job {
         let picture = format!("picture/{PICTURE_VERSION}/{looks}/{:?}{side}", self.text_models);
         let track = options.sound_track.map(|number| format!("/track {number}")).unwrap_or_default();
         let forced = if options.recognition == Recognition::AllSound { "/all sound" } else { "" };
-        let speech =
-            format!("speech/{SPEECH_VERSION}/{:?}/{:?}{track}{forced}", options.language, options.speech_engine);
+        let hearing = format!("{:?}/{:?}{track}{forced}", options.language, options.speech_engine);
         match stage {
-            Stage::Language => format!("language/{SPEECH_VERSION}{track}"),
-            Stage::Captions => format!("captions/{CAPTIONS_VERSION}/{:?}/{speech}", self.caption_files),
-            Stage::Speech => speech,
+            Stage::Language => format!("language/{LANGUAGE_VERSION}{track}"),
+            Stage::Captions => format!("captions/{CAPTIONS_VERSION}/{:?}/speech/1/{hearing}", self.caption_files),
+            Stage::Speech => format!("speech/{SPEECH_VERSION}/{hearing}"),
             Stage::Picture => picture,
             Stage::Subtitles => format!("subtitles/{PICTURE_VERSION}/{:?}{side}", self.text_models),
             Stage::Window(span) => format!("window/{}-{}/{picture}", span.start.as_ms(), span.end.as_ms()),
@@ -121,18 +135,32 @@ impl Job {
         }
     }
 
+    /// All that a stage's results are read from, the present one first.
+    pub fn recipes(&self, stage: Stage) -> impl Iterator<Item = String> + use<> {
+        let recipe = self.recipe(stage);
+        let earlier =
+            recipe.strip_prefix(&format!("speech/{SPEECH_VERSION}/")).map(|hearing| format!("speech/1/{hearing}"));
+        std::iter::once(recipe).chain(earlier)
+    }
+
     pub fn tiles_in<T: DeserializeOwned>(
         &self,
         store: &Store,
         stage: Stage,
         numbers: RangeInclusive<u32>,
     ) -> Result<Tiles<T>> {
-        store.tiles(&self.id.video, &self.recipe(stage), numbers)
+        let mut tiles = Tiles::new();
+        for recipe in self.recipes(stage) {
+            let mut earlier = store.tiles(&self.id.video, &recipe, numbers.clone())?;
+            earlier.append(&mut tiles);
+            tiles = earlier;
+        }
+        Ok(tiles)
     }
 
     /// A stage that has one result for the whole video keeps it as its first tile.
     pub fn tile<T: DeserializeOwned>(&self, store: &Store, stage: Stage, tile: Tile) -> Result<Option<Result<T>>> {
-        store.tile(&self.id.video, &self.recipe(stage), tile)
+        Ok(self.tiles_in(store, stage, tile.0..=tile.0)?.remove(&tile))
     }
 
     /// The deepest analysis recognises the speech whatever captions there are, if there is any sound to recognise.

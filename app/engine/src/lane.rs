@@ -35,7 +35,8 @@ impl Lane<'_> {
                 DecoderMessage::Done(result) => return result,
                 DecoderMessage::Ask(question) => {
                     // The decoder is told of a failure too, so that it gives up the request and can take the next.
-                    let answer = self.ask(&question).or_else(|fault| wire::encode(&Err::<(), Fault>(fault)));
+                    let answer = relay(self.senses, &mut self.connections.senses, &question)
+                        .or_else(|fault| wire::encode(&Err::<(), Fault>(fault)));
                     outgoing = answer.map_err(|error| crashed(&error))?;
                 }
             }
@@ -45,12 +46,20 @@ impl Lane<'_> {
     }
 
     pub fn sense<T: DeserializeOwned>(&mut self, request: &SensesRequest) -> Result<T> {
-        parse(&self.ask(request)?)?
+        ask_senses(self.senses, &mut self.connections.senses, request)
     }
+}
 
-    fn ask(&mut self, request: &SensesRequest) -> Result<Vec<u8>> {
-        exchange(self.senses, &mut self.connections.senses, &wire::encode(request).map_err(|error| crashed(&error))?)
-    }
+pub fn ask_senses<T: DeserializeOwned>(
+    senses: &Worker,
+    slot: &mut Option<Connection>,
+    request: &SensesRequest,
+) -> Result<T> {
+    parse(&relay(senses, slot, request)?)?
+}
+
+fn relay(senses: &Worker, slot: &mut Option<Connection>, request: &SensesRequest) -> Result<Vec<u8>> {
+    exchange(senses, slot, &wire::encode(&(senses.kit(), request)).map_err(|error| crashed(&error))?)
 }
 
 fn parse<T: DeserializeOwned>(reply: &[u8]) -> Result<T> {

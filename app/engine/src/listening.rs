@@ -11,6 +11,7 @@ use wire::{DecoderRequest, SensesRequest};
 use crate::job::Stage;
 use crate::lane::Lane;
 use crate::stages::{Tools, Work};
+use crate::stock::Wish;
 use crate::{Result, sidecars};
 
 /// The video's language is the mean over this many samples that have speech, each this long.
@@ -62,22 +63,30 @@ impl Work {
     /// Stores the tile, unless another job or a check of captions has got there first. The outer error ends the job.
     pub fn hear(&self, tools: &mut Tools, tile: Tile) -> Result<Result<Heard>> {
         let (store, options) = (tools.store, &self.job.id.options);
-        if let Some(Ok(heard)) = self.job.tile(store, Stage::Speech, tile)? {
-            return Ok(Ok(heard));
+        if let Some(Ok(heard)) = self.job.tile::<Heard>(store, Stage::Speech, tile)? {
+            let may_gain = heard.utterances.is_empty() || self.job.can_hear_better(&heard, &tools.senses.kit());
+            if !(may_gain && self.job.again.hear.contains(&tile)) {
+                return Ok(Ok(heard));
+            }
         }
         let surveyed =
             self.job.tile::<Option<String>>(store, Stage::Language, Tile(0))?.and_then(|found| found.ok()?);
-        let heard = self.twice(tools, |lane| {
+        let heard: Result<Heard> = self.twice(tools, |lane| {
             let span = Span::new(self.seam(lane, tile)?, self.seam(lane, tile.next())?);
             let sound = self.sound(lane, span)?;
             lane.sense(&SensesRequest::Hear {
                 sound,
                 language: options.language.clone().or(surveyed.clone()),
                 certain: options.language.is_some(),
-                engine: options.speech_engine,
+                routing: options.routing(),
                 all_sound: options.recognition == Recognition::AllSound,
             })
         })?;
+        // So that the download runs beside the analysis. Other languages are seen to when the record is read.
+        let main = options.language.as_ref().or(surveyed.as_ref());
+        if let Some(said) = heard.iter().flat_map(|heard| &heard.utterances).find(|said| Some(&said.language) == main) {
+            tools.stock.want(&Wish::for_speech(options.routing(), said.engine, &said.language));
+        }
         self.keep(store, Stage::Speech, tile, &heard).map(|()| heard)
     }
 

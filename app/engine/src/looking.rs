@@ -106,7 +106,7 @@ impl Engine {
         if count == 1 || pick == Pick::Even || picks::frame_count(count, span.length()) < count {
             return Ok(even);
         }
-        let Some(Picture { mut looks, lines, transitions }) = self.watched(video, span)? else {
+        let Some(Picture { mut looks, lines, transitions, .. }) = self.watched(video, span)? else {
             let spans: Vec<Span> = span.parts(count * CANDIDATES).collect();
             let shares = spans.chunks(spans.len().div_ceil(self.settings.threads));
             let requests = Vec::from_iter(shares.map(|share| DecoderRequest::Skim(share.to_vec())));

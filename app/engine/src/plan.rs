@@ -3,13 +3,15 @@
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
-use evidence::speech::SEAM_REACH;
+use evidence::engines::SpeechEngine;
+use evidence::screen::{Seen, Sighting};
+use evidence::speech::{Heard, SEAM_REACH};
 use evidence::{Fault, Probe, Tile, Time};
-use models::Model;
+use models::{Kit, Model};
 use store::Store;
 use wire::TextModels;
 
-use crate::job::{Job, Stage};
+use crate::job::{Again, Job, Stage};
 use crate::schedule::Task;
 use crate::{Part, Result};
 
@@ -19,17 +21,25 @@ const FEWEST_TILES_FOR_PREVIEW: u32 = 8;
 pub const SHEET_PARTS: usize = 4;
 
 impl Job {
-    pub fn models(&self, probe: &Probe, part: Option<Part>) -> Vec<Model> {
-        let speech = [Model::SileroVad, Model::WhisperBase, Model::MoonshineBase];
-        let tiny = [Model::OcrTinyDetector, Model::OcrTinyRecogniser]
-            .into_iter()
-            .filter(|_| self.text_models == TextModels::TinyFirst);
-        let speech =
-            speech.into_iter().filter(|_| probe.sound.present().is_some() && part.is_none_or(|part| part.speech));
-        let text = tiny
-            .chain([Model::OcrSmall])
-            .filter(|_| probe.picture.present().is_some() && part.is_none_or(|part| part.picture));
-        [Model::OnnxRuntime].into_iter().chain(speech).chain(text).collect()
+    /// The models that the job or its part may use, each with whether it cannot do without.
+    pub fn models(&self, probe: &Probe, part: Option<Part>) -> Vec<(Model, bool)> {
+        let mut models = vec![(Model::OnnxRuntime, true)];
+        if probe.sound.present().is_some() && part.is_none_or(|part| part.speech) {
+            // Whisper base tells the language, and stands in for every other engine.
+            models.extend([Model::SileroVad, Model::WhisperBase].map(|model| (model, true)));
+            match self.id.options.speech_engine {
+                Some(fixed) => models.push((fixed.into(), true)),
+                None => models.extend(SpeechEngine::ALL.map(|engine| (engine.into(), false))),
+            }
+        }
+        if probe.picture.present().is_some() && part.is_none_or(|part| part.picture) {
+            let tiny = [Model::OcrTinyDetector, Model::OcrTinyRecogniser]
+                .into_iter()
+                .filter(|_| self.text_models == TextModels::TinyFirst);
+            models.push((Model::OcrSmall, true));
+            models.extend(tiny.chain(Model::SCRIPT_READERS).map(|model| (model, false)));
+        }
+        models
     }
 
     /// The stages of the job or its part, each with the numbers of its tiles.
@@ -72,7 +82,7 @@ impl Job {
             for (tile, result) in self.tiles_in::<()>(store, stage, numbers)? {
                 if !only_failed || result.is_err() || (stage == Stage::Sheet && picture_changes) {
                     picture_changes |= stage == Stage::Picture;
-                    doomed.push((self.recipe(stage), tile));
+                    doomed.extend(self.recipes(stage).map(|recipe| (recipe, tile)));
                 }
             }
         }
@@ -102,7 +112,10 @@ impl Job {
                     Stage::Sheet => (0..SHEET_PARTS).map(Task::Frames).chain([Task::Compose]).collect(),
                 };
                 total += tasks.len();
-                if !stored.contains_key(&tile) && (stage != Stage::Speech || to_hear.contains(&tile)) {
+                let again = if stage == Stage::Speech { &self.again.hear } else { &self.again.watch };
+                let is_redone =
+                    part.is_none() && matches!(stage, Stage::Speech | Stage::Picture) && again.contains(&tile);
+                if (is_redone || !stored.contains_key(&tile)) && (stage != Stage::Speech || to_hear.contains(&tile)) {
                     left.extend(tasks);
                 }
             }
@@ -114,6 +127,47 @@ impl Job {
             left.insert(Task::FetchModels);
         }
         Ok((total, left))
+    }
+
+    /// Whether the kit has a better engine for any of it.
+    pub fn can_hear_better(&self, heard: &Heard, kit: &Kit) -> bool {
+        let better = |utterance: &evidence::speech::Utterance| {
+            self.id.options.routing().better_than(utterance.engine, &utterance.language)
+        };
+        heard.utterances.iter().any(|utterance| kit.first_of(better(utterance)).is_some())
+    }
+
+    /// The stored tiles that models which have come since would do better.
+    pub fn outdone(&self, store: &Store, kit: &Kit) -> Result<Again> {
+        let heard = Vec::from_iter(
+            self.tiles_in::<Heard>(store, Stage::Speech, 0..=u32::MAX)?
+                .into_iter()
+                .filter_map(|(tile, heard)| Some((tile, heard.ok()?))),
+        );
+        let mut hear = BTreeSet::from_iter(
+            heard.iter().filter(|(_, heard)| self.can_hear_better(heard, kit)).map(|(tile, _)| *tile),
+        );
+        if !hear.is_empty() {
+            // Where nothing could be made out, nothing says which engine tried.
+            hear.extend(
+                heard
+                    .iter()
+                    .filter(|(_, heard)| heard.utterances.is_empty() && !heard.unclear.is_empty())
+                    .map(|(tile, _)| *tile),
+            );
+        }
+        let mut watch = BTreeSet::new();
+        if Model::SCRIPT_READERS.iter().any(|reader| kit.has(*reader) && !self.script_readers.contains(reader)) {
+            let has_unread =
+                |seen: &Result<Seen>| seen.iter().flat_map(|seen| &seen.sightings).any(Sighting::is_partly_unread);
+            watch.extend(
+                self.tiles_in(store, Stage::Picture, 0..=u32::MAX)?
+                    .iter()
+                    .filter(|(_, seen)| has_unread(seen))
+                    .map(|(tile, _)| *tile),
+            );
+        }
+        Ok(Again { hear, watch })
     }
 
     /// Whether every task is done, and none failed.
@@ -150,11 +204,36 @@ mod tests {
             "picture": {"present": {"width": 64, "height": 64}}, "sound": {"present": {"number": 1, "of": 1}}}"#;
         let video = format!(r#"{{"id": "v", "title": "", "probe": {probe}, "path": {{"Unix": [47, 97]}}}}"#);
         let video: Video = serde_json::from_str(&video).unwrap();
-        let recipes = Vec::from_iter(job.stages(&video.probe, None).into_iter().map(|(stage, _)| job.recipe(stage)));
+        let recipes =
+            Vec::from_iter(job.stages(&video.probe, None).into_iter().flat_map(|(stage, _)| job.recipes(stage)));
         assert_eq!(
             recipes,
-            ["language/1", "speech/1/None/None", "picture/1/200/SmallOnly", "sheet/1/24/picture/1/200/SmallOnly"]
+            [
+                "language/1",
+                "speech/2/None/None",
+                "speech/1/None/None",
+                "picture/1/200/SmallOnly",
+                "sheet/1/24/picture/1/200/SmallOnly"
+            ]
         );
         assert!(!video.is_private);
+    }
+
+    #[test]
+    fn speech_in_the_first_layout_is_read_until_it_is_heard_again() {
+        let stored = r#"{"id": {"video": "v", "options": {"depth": "standard", "frames": 24, "language": null,
+            "speech_engine": "whisper-base"}}, "text_models": "SmallOnly", "outcome": "Finished"}"#;
+        let (job, folder) = (serde_json::from_str::<Job>(stored).unwrap(), tempfile::tempdir().unwrap());
+        let store = Store::open(disk::Disk::new(folder.path().into(), None), 1 << 30).unwrap().unwrap();
+        let (none, unclear) = (Vec::<u8>::new(), vec![evidence::Span::new(Time::ZERO, Time::secs(2))]);
+        let first = Result::Ok((vec![("de", 1u8, &none)], &unclear, &none, true, &none));
+        store.put_tile(&job.id.video, "speech/1/None/Some(WhisperBase)", Tile(0), &first).unwrap();
+        let read = || job.tile::<Heard>(&store, Stage::Speech, Tile(0)).unwrap().unwrap().unwrap();
+        assert_eq!(
+            (read().utterances[0].engine, read().unclear, read().anti_phase),
+            (SpeechEngine::WhisperBase, unclear, true)
+        );
+        store.put_tile(&job.id.video, &job.recipe(Stage::Speech), Tile(0), &Result::Ok(Heard::default())).unwrap();
+        assert_eq!(read(), Heard::default());
     }
 }

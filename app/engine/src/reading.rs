@@ -41,7 +41,9 @@ impl Engine {
         // The real sheet may have replaced the preview in between.
         let sheets =
             job.sheets(&self.store)?.and_then(Result::ok).filter(|sheets| sheets.frames.times == record.frames);
-        Ok(Analysis { record: Record::clone(&record), sheets: sheets.map(|sheets| sheets.pages).unwrap_or_default() })
+        let mut record = Record::clone(&record);
+        self.stock.provide_for(&mut record, id.options.routing(), &job.script_readers);
+        Ok(Analysis { record, sheets: sheets.map(|sheets| sheets.pages).unwrap_or_default() })
     }
 
     pub fn read_part(&self, id: &JobId, part: Part) -> Result<Excerpt> {
@@ -54,7 +56,9 @@ impl Engine {
         }
         let looks = seen.values().flatten().map(|seen| seen.looks.len()).sum();
         let readings = seen.values().flatten().map(|seen| seen.readings as usize).sum();
-        Ok(Excerpt { record: record.within(part.span), looks, readings })
+        let mut record = record.within(part.span);
+        self.stock.provide_for(&mut record, id.options.routing(), &job.script_readers);
+        Ok(Excerpt { record, looks, readings })
     }
 
     fn record(&self, id: &JobId, part: Option<Part>) -> Result<(Job, Arc<Record>)> {

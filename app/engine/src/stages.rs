@@ -1,15 +1,16 @@
 //! Carries out each kind of task, and stores its result or its failure.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::{Once, OnceLock};
+use std::sync::{Arc, Once, OnceLock};
 
+use evidence::decoding::Acceleration;
 use evidence::findings::Frames;
 use evidence::picks::{frame_count, pick};
 use evidence::screen::{Pass, Seen};
 use evidence::shots::FLASH;
 use evidence::signal::Still;
 use evidence::{Code, Fault, Size, Span, Tile, Time};
-use models::Models;
+use models::{Model, Need};
 use parking_lot::Mutex;
 use render::sheet::{Layout, Page};
 use serde::Serialize;
@@ -23,7 +24,7 @@ use crate::lane::{Connections, Lane};
 use crate::plan::SHEET_PARTS;
 use crate::schedule::Task;
 use crate::workers::Worker;
-use crate::{Part, Result};
+use crate::{Part, Result, Standing, Stock};
 
 /// A job or a part of one that is under way, shared by the lanes that work on it.
 pub struct Work {
@@ -48,14 +49,14 @@ pub struct Work {
 /// What a lane brings to a task.
 pub struct Tools<'a> {
     pub store: &'a Store,
-    pub models: &'a Models,
+    pub stock: &'a Arc<Stock>,
     pub senses: &'a Worker,
     pub connections: &'a mut Connections,
 }
 
 impl Work {
-    pub fn new(job: Job, part: Option<Part>, source: OpenVideo, hold: Hold) -> Self {
-        let decoder = Worker::decoder(source.input.clone());
+    pub fn new(job: Job, part: Option<Part>, source: OpenVideo, hold: Hold, acceleration: Acceleration) -> Self {
+        let decoder = Worker::accelerated_decoder(source.input.clone(), acceleration);
         let (seams, to_hear, picks, grabbed, ahead, fetching, fault) = Default::default();
         Self {
             job,
@@ -90,9 +91,14 @@ impl Work {
             // Another job on this video has got there first.
             Task::Survey if is_done(Stage::Language, Tile(0))? => Ok(()),
             Task::Captions if is_done(Stage::Captions, Tile(0))? => Ok(()),
-            Task::Watch(tile) if is_done(Stage::Picture, tile)? || is_done(watching, tile)? => Ok(()),
+            Task::Watch(tile)
+                if !self.job.again.watch.contains(&tile)
+                    && (is_done(Stage::Picture, tile)? || is_done(watching, tile)?) =>
+            {
+                Ok(())
+            }
             Task::Hear(tile) if !to_hear()?.contains(&tile) => Ok(()),
-            Task::FetchModels => self.fetch_models(tools.models),
+            Task::FetchModels => self.ready_models(tools.stock).map(|()| tools.senses.equip(tools.stock.kit())),
             Task::Survey => self.keep(store, Stage::Language, Tile(0), &self.twice(tools, |lane| self.survey(lane))?),
             Task::Captions => self.keep(store, Stage::Captions, Tile(0), &self.check_captions(tools)?),
             Task::Hear(tile) => {
@@ -125,12 +131,13 @@ impl Work {
         }
     }
 
-    /// The second try has a decoder to itself, so that another tile's crash cannot be blamed on this one.
+    /// The second try has a decoder to itself, in software, so that neither another tile nor a device is blamed on this one.
     pub fn twice<T>(&self, tools: &mut Tools, work: impl Fn(&mut Lane) -> Result<T>) -> Result<Result<T>> {
         let mut result =
             work(&mut Lane { decoder: &self.decoder, senses: tools.senses, connections: tools.connections });
         if result.as_ref().is_err_and(|fault| !fault.code.is_hindrance()) {
             *tools.connections = Connections::default();
+            self.decoder.give_up_hardware();
             let decoder = Worker::decoder(self.source.input.clone());
             result =
                 work(&mut Lane { decoder: &decoder, senses: tools.senses, connections: &mut Connections::default() });
@@ -163,15 +170,35 @@ impl Work {
         self.source.video.probe.picture.present().copied().unwrap_or_default()
     }
 
-    fn fetch_models(&self, models: &Models) -> Result<()> {
-        let fetched = self.job.models(&self.source.video.probe, self.part).into_iter().try_for_each(|model| {
+    /// Fetches what the job cannot do without, and gives the models that it may use their self-check.
+    fn ready_models(&self, stock: &Stock) -> Result<()> {
+        let say = |doing: String| *self.fetching.lock() = Some(doing);
+        let ready = |(model, is_needed): (Model, bool)| {
             let entry = model.entry();
-            models.fetch(model, &|bytes| {
-                *self.fetching.lock() = Some(format!("fetching {}, {}%", entry.title, bytes * 100 / entry.bytes()))
-            })
-        });
+            if is_needed {
+                stock.folder.forget_refusals(model);
+            }
+            let is_fetched = is_needed || entry.need == Need::Always || model == Model::OnnxRuntimeCuda;
+            let fetched = match is_fetched {
+                true => stock.fetch(model, &|bytes| {
+                    say(format!("fetching {}, {}%", entry.title, bytes * 100 / entry.bytes().max(1)))
+                }),
+                false => Ok(()),
+            };
+            let checked = fetched.and_then(|()| match stock.standing(model) {
+                Standing::Untried | Standing::Off(_) if stock.fits(model) => {
+                    say(format!("checking {}", entry.title));
+                    stock.check(model)
+                }
+                _ => Ok(()),
+            });
+            checked.or_else(|fault| if is_needed { Err(fault) } else { Ok(()) })
+        };
+        let cuda =
+            stock.usual().into_iter().filter(|&model| model == Model::OnnxRuntimeCuda).map(|model| (model, false));
+        let readied = cuda.chain(self.job.models(&self.source.video.probe, self.part)).try_for_each(ready);
         *self.fetching.lock() = None;
-        fetched
+        readied
     }
 
     /// A whole analysis keeps the line busy from its first tile on. A part fetches each tile as it comes to it.

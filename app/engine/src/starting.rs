@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use evidence::speech::{SpeechEngine, language_code};
+use evidence::engines::SpeechEngine;
+use evidence::speech::language_code;
 use evidence::{Code, Depth, Fault, Options, VideoId};
 use models::Model;
 use store::Table;
@@ -14,7 +15,7 @@ use wire::TextModels;
 use crate::api::Source;
 use crate::catalog::{self, OpenVideo, Video};
 use crate::engine::{Engine, Resolved};
-use crate::job::{Job, Outcome, jobs_of};
+use crate::job::{Again, Job, Outcome, jobs_of};
 use crate::linking::{Opening, Revisit};
 use crate::schedule::Schedule;
 use crate::stages::Work;
@@ -39,6 +40,7 @@ impl Engine {
             None if refresh || !job.is_whole(&self.store, &video.probe)? => Some(self.reopen(video.clone())?),
             open => open,
         };
+        let open = self.plan_to_do_better(&mut job, &video, open)?;
         let mut queue = self.queue.lock();
         if queue.find(&id, None).is_some() {
             // Saved with the caption files as they are now, so that waiting for it takes in any that have changed.
@@ -64,6 +66,20 @@ impl Engine {
             _ => CacheStatus::Miss,
         };
         Ok(Started { job: id, cache_status, linked_at })
+    }
+
+    /// If the video is gone or the disk is full, what is stored will do.
+    fn plan_to_do_better(&self, job: &mut Job, video: &Video, open: Option<OpenVideo>) -> Result<Option<OpenVideo>> {
+        let kit = self.stock.kit();
+        let again = job.outdone(&self.store, &kit)?;
+        let is_needless = again == Again::default();
+        let open = open.or_else(|| (!is_needless).then(|| self.reopen(video.clone()).ok()).flatten());
+        if is_needless || (open.is_some() && self.check_room().is_ok()) {
+            job.script_readers.extend(Model::SCRIPT_READERS.into_iter().filter(|&reader| kit.has(reader)));
+            job.again.hear.extend(again.hear);
+            job.again.watch.extend(again.watch);
+        }
+        Ok(open)
     }
 
     /// Finds the job whose tiles a part shares, and forgets those of the part that failed. Waiting does the work.
@@ -111,6 +127,8 @@ impl Engine {
             text_models: alike.map_or_else(|| self.best_text_models(id.options.depth), |job| job.text_models),
             outcome: same.map_or(Outcome::OnlyParts, |job| job.outcome.clone()),
             caption_files: video.caption_files.clone(),
+            again: same.map(|job| job.again.clone()).unwrap_or_default(),
+            script_readers: same.map(|job| job.script_readers.clone()).unwrap_or_default(),
             id,
         })
     }
@@ -196,7 +214,7 @@ impl Engine {
     }
 
     fn best_text_models(&self, depth: Depth) -> TextModels {
-        let has_tiny = self.models.has(Model::OcrTinyDetector) && self.models.has(Model::OcrTinyRecogniser);
+        let has_tiny = self.stock.has_tiny_text_models();
         if has_tiny && depth != Depth::Deep { TextModels::TinyFirst } else { TextModels::SmallOnly }
     }
 
@@ -237,7 +255,8 @@ impl Engine {
         }
         match (source, tasks) {
             (Some(source), (total, waiting)) if !waiting.is_empty() => {
-                let work = Arc::new(Work::new(job, part, source, hold));
+                let acceleration = self.stock.tuning().map(|tuning| tuning.acceleration()).unwrap_or_default();
+                let work = Arc::new(Work::new(job, part, source, hold, acceleration));
                 queue.push(work.clone(), Schedule { waiting, running: Vec::new() }, total)?;
                 self.changed.notify_all();
                 Ok(Some(work))
@@ -252,8 +271,12 @@ impl Engine {
         let saved = match fault {
             Some(full) if full.code == Code::DiskFull => Err(full),
             _ => {
-                let outcome = fault.or(job.total_failure(&self.store)?).map_or(Outcome::Finished, Outcome::Failed);
-                Job { outcome, ..self.job(&job.id)? }.save(&self.store, false)
+                let plain = Job { again: Again::default(), ..self.job(&job.id)? };
+                // A result that is whole is not lost by a failed attempt to do better.
+                let stands =
+                    job.again != plain.again && plain.is_whole(&self.store, &plain.video(&self.store)?.probe)?;
+                let fault = fault.filter(|_| !stands).or(job.total_failure(&self.store)?);
+                Job { outcome: fault.map_or(Outcome::Finished, Outcome::Failed), ..plain }.save(&self.store, false)
             }
         };
         self.is_starved.fetch_or(saved.as_ref().is_err_and(|fault| fault.code == Code::DiskFull), Relaxed);

@@ -101,7 +101,9 @@ impl Supplier {
             DecoderRequest::Grab { frames: Grab::OneOfEach(spans), .. } | DecoderRequest::Skim(spans) => {
                 spans.iter().map(one_of).collect()
             }
-            DecoderRequest::Probe | DecoderRequest::Tracks | DecoderRequest::Captions => Vec::new(),
+            DecoderRequest::TryHardware | DecoderRequest::Probe | DecoderRequest::Tracks | DecoderRequest::Captions => {
+                Vec::new()
+            }
         };
         Ok(Some(stream.read_ahead(&spans, true)))
     }

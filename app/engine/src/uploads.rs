@@ -71,7 +71,7 @@ impl Engine {
     }
 
     /// Under its own name, or a numbered one if another file has that.
-    fn shelve_file(&self, staged: Staged, name: &OsStr, sidecars: &[Sidecar]) -> Result<String> {
+    pub fn shelve_file(&self, staged: Staged, name: &OsStr, sidecars: &[Sidecar]) -> Result<String> {
         let (folder, _one_at_a_time) = (library::copies(&self.settings), self.owners_files.lock());
         fs::create_dir_all(&folder)
             .and_then(|()| disk::sync_folder(&self.settings.data))

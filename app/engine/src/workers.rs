@@ -1,6 +1,6 @@
 //! Starts worker processes under their limits, and starts them again when they have died.
 
-use std::ffi::OsString;
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
@@ -11,11 +11,12 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use evidence::{Code, Fault, Probe};
-use models::{Model, Models};
+use evidence::decoding::Acceleration;
+use evidence::{Code, Fault, Probe, Time};
+use models::{Kit, Model};
 use parking_lot::Mutex;
 use rustix::process::{Pid, getpriority_process, setpriority_process};
-use wire::{Channel, DecoderMessage, DecoderRequest};
+use wire::{Channel, DecoderMessage, DecoderRequest, Errand};
 
 use crate::settings::limits::WorkerLimits;
 use crate::supplier::Supplier;
@@ -59,18 +60,27 @@ pub enum Input {
 
 /// A worker that is started when first needed, and ended when this is dropped.
 pub struct Worker {
-    arguments: Vec<OsString>,
-    input: Option<Input>,
-    models: Option<Models>,
+    role: Role,
+    /// How long it may take over a request.
+    patience: Duration,
     process: Mutex<Option<Process>>,
+}
+
+enum Role {
+    Decoder(Input, Mutex<Acceleration>),
+    /// With the models folder, and what is sent with each request.
+    Senses(PathBuf, Mutex<Kit>),
 }
 
 struct Process {
     child: Child,
     control: Channel,
-    /// Those that were there when it was confined. It cannot prepare any that come later.
-    models: Vec<Model>,
 }
+
+/// A worker that does one thing. It is ended when this is dropped.
+pub struct OnErrand(Process);
+
+pub struct Stopper(Channel);
 
 /// One lane's line to a worker, served by a thread of its own there.
 pub struct Connection {
@@ -87,36 +97,56 @@ impl Drop for Process {
 }
 
 impl Worker {
+    fn new(role: Role) -> Self {
+        Self { role, patience: limits().silence, process: Mutex::new(None) }
+    }
+
     pub fn decoder(input: Input) -> Self {
-        let arguments = ["decoder"].into_iter().chain(matches!(input, Input::Link(_)).then_some("link"));
-        Self {
-            arguments: arguments.map(Into::into).collect(),
-            input: Some(input),
-            models: None,
-            process: Mutex::new(None),
-        }
+        Self::accelerated_decoder(input, Acceleration::new())
+    }
+
+    pub fn accelerated_decoder(input: Input, acceleration: Acceleration) -> Self {
+        Self::new(Role::Decoder(input, acceleration.into()))
+    }
+
+    pub fn senses(settings: &Settings, kit: Kit) -> Self {
+        Self::new(Role::Senses(settings.models.clone(), kit.into()))
+    }
+
+    pub fn impatient(self, patience: Duration) -> Self {
+        Self { patience: self.patience.min(patience), ..self }
     }
 
     pub fn supplier(&self) -> Option<&Supplier> {
-        if let Some(Input::Link(supplier)) = &self.input { Some(supplier) } else { None }
+        if let Role::Decoder(Input::Link(supplier), _) = &self.role { Some(supplier) } else { None }
     }
 
-    pub fn senses(settings: &Settings) -> Self {
-        let arguments = vec!["senses".into(), settings.models.clone().into(), settings.threads.to_string().into()];
-        Self { arguments, input: None, models: Some(Models::new(settings.models.clone())), process: Mutex::new(None) }
+    pub fn kit(&self) -> Kit {
+        if let Role::Senses(_, kit) = &self.role { kit.lock().clone() } else { Kit::of([]) }
+    }
+
+    pub fn equip(&self, new: Kit) {
+        if let Role::Senses(_, kit) = &self.role {
+            *kit.lock() = new;
+        }
+    }
+
+    /// From its next start on.
+    pub fn give_up_hardware(&self) {
+        if let Role::Decoder(_, acceleration) = &self.role {
+            acceleration.lock().clear();
+        }
     }
 
     pub fn connect(&self) -> io::Result<Connection> {
-        let present =
-            Model::all().filter(|&model| self.models.as_ref().is_some_and(|models| models.has_files_of(model)));
-        let (models, mut slot) = (Vec::from_iter(present), self.process.lock());
-        slot.take_if(|process| !matches!(process.child.try_wait(), Ok(None)) || process.models != models);
+        let mut slot = self.process.lock();
+        slot.take_if(|process| !matches!(process.child.try_wait(), Ok(None)));
         let process = match &mut *slot {
             Some(process) => process,
-            None => slot.insert(self.start(models)?),
+            None => slot.insert(self.start()?),
         };
         let (mut channel, theirs) = Channel::pair()?;
-        channel.give_up_after(limits().silence)?;
+        channel.give_up_after(self.patience)?;
         process.control.send_bytes(&[], Some(theirs.as_fd()))?;
         if let Some(supplier) = self.supplier().cloned() {
             let (supply, theirs) = Channel::pair()?;
@@ -135,10 +165,62 @@ impl Worker {
         self.process.lock().take();
     }
 
-    fn start(&self, models: Vec<Model>) -> io::Result<Process> {
+    fn start(&self) -> io::Result<Process> {
+        match &self.role {
+            Role::Decoder(input, acceleration) => {
+                let kind = if let Input::File(_) = input { "file" } else { "link" };
+                let mut process = Process::start(&["decoder".as_ref(), kind.as_ref()])?;
+                process.control.send(&*acceleration.lock())?;
+                if let Input::File(video) = input {
+                    process.control.send_bytes(&[], Some(video.as_fd()))?;
+                }
+                Ok(process)
+            }
+            Role::Senses(models, kit) => {
+                let processor = if kit.lock().has(Model::OnnxRuntimeCuda) { "cuda" } else { "cpu" };
+                Process::start(&["senses".as_ref(), models.as_ref(), processor.as_ref()])
+            }
+        }
+    }
+}
+
+pub fn errand(errand: &Errand, file: Option<&File>) -> Result<OnErrand> {
+    let start = || {
+        let mut process = Process::start(&["errand".as_ref()])?;
+        process.control.send_bytes(&wire::encode(errand)?, file.map(File::as_fd)).map(|()| OnErrand(process))
+    };
+    start().map_err(|error| crashed(&error))
+}
+
+impl OnErrand {
+    pub fn stopper(&self) -> Result<Stopper> {
+        self.0.control.try_clone().map(Stopper).map_err(|error| crashed(&error))
+    }
+
+    pub fn finish(self) -> Result<()> {
+        self.finish_within(Time::ZERO)
+    }
+
+    /// `expected` is how long it is meant to take.
+    pub fn finish_within(mut self, expected: Time) -> Result<()> {
+        let (control, patience) =
+            (&mut self.0.control, limits().silence + Duration::from_secs_f64(expected.as_secs_f64()));
+        control.give_up_after(patience).and_then(|()| control.receive()).unwrap_or_else(|error| Err(crashed(&error)))
+    }
+}
+
+impl Stopper {
+    pub fn stop(&mut self) {
+        // It fails only if the errand is over.
+        let _ = self.0.send_bytes(&[], None);
+    }
+}
+
+impl Process {
+    fn start(arguments: &[&OsStr]) -> io::Result<Self> {
         let (control, theirs) = Channel::pair()?;
         let child = Command::new(executable().map_err(|fault| io::Error::other(fault.message))?)
-            .args(&self.arguments)
+            .args(arguments)
             .env_clear()
             .envs(std::env::var_os("LD_LIBRARY_PATH").map(|path| ("LD_LIBRARY_PATH", path)))
             .env("ORT_DISABLE_TELEMETRY", "1")
@@ -153,13 +235,10 @@ impl Worker {
             .process_group(0)
             .spawn()
             .map_err(|error| io::Error::other(format!("{EXECUTABLE} could not be started: {error}")))?;
-        let mut process = Process { child, control, models };
+        let process = Self { child, control };
         confine::memory::cap(&process.child, limits().memory)?;
         // Without it the only cost is slower pages and replies during an analysis.
         let _ = setpriority_process(Some(Pid::from_child(&process.child)), getpriority_process(None)? + NICENESS);
-        if let Some(Input::File(video)) = &self.input {
-            process.control.send_bytes(&[], Some(video.as_fd()))?;
-        }
         Ok(process)
     }
 }
@@ -180,10 +259,8 @@ pub fn crashed(error: &io::Error) -> Fault {
 pub fn probe(input: &Input) -> Result<Probe> {
     let attempt = || {
         let worker = Worker::decoder(input.clone());
+        let worker = if let Input::File(_) = input { worker.impatient(LONGEST_PROBE) } else { worker };
         let mut channel = worker.connect()?.channel;
-        if let Input::File(_) = input {
-            channel.give_up_after(limits().silence.min(LONGEST_PROBE))?;
-        }
         channel.send(&DecoderRequest::Probe)?;
         match channel.receive()? {
             DecoderMessage::Done(result) => Ok(result),

@@ -83,6 +83,8 @@ pub struct Coverage {
     pub unclear_speech: Vec<Span>,
     /// There is sound, but no speech was detected. Singing is often among it.
     pub sound_without_speech: Vec<Span>,
+    /// There is print that no installed model reads.
+    pub unread_text: Vec<Span>,
     /// How many times a line of text went through the recogniser in the pass over the picture.
     pub text_readings: u32,
 }
@@ -95,6 +97,7 @@ impl Coverage {
             shots: self.shots.within(span),
             unclear_speech: span.clip(&self.unclear_speech),
             sound_without_speech: span.clip(&self.sound_without_speech),
+            unread_text: span.clip(&self.unread_text),
             text_readings: self.text_readings,
         }
     }
@@ -122,7 +125,17 @@ impl Coverage {
     pub fn statement(&self) -> String {
         let tracks =
             [self.speech.describe("speech"), self.screen_text.describe("screen text"), self.shots.describe("shots")];
-        format!("Covered: {}.{}", tracks.join("; "), self.remarks_on_sound())
+        format!("Covered: {}.{}{}", tracks.join("; "), self.remarks_on_sound(), self.remark_on_text())
+    }
+
+    /// On a new line.
+    pub fn remark_on_text(&self) -> String {
+        match self.unread_text.as_slice() {
+            [] => String::new(),
+            spans => {
+                format!("\nText left unread, probably in a script that no installed model knows: {}.", list(spans))
+            }
+        }
     }
 
     /// Each on a new line.

@@ -11,11 +11,13 @@ use crate::crosscheck::crosscheck;
 use crate::record::Warning;
 use crate::screen::{self, Pass, ScreenLine, Seen, Sighting};
 use crate::shots::{self, Look, Transition};
-use crate::speech::{Heard, SEAM_REACH, SpeechLine};
+use crate::speech::{Heard, SEAM_REACH, SpeechLine, Tags};
 use crate::{Fault, Options, Probe, Recognition, Record, Size, Span, Stream, Tile, Time, VideoId};
 
 /// Shorter sound between sentences is breath and room tone, and not worth a mention.
 const SHORTEST_OTHER_SOUND: Time = Time::secs(4);
+/// What is gone sooner is more often a pattern in the picture than writing.
+const SHORTEST_UNREAD: Time = Time::secs(1);
 /// A film may come with thirty translations.
 const MOST_REFUSALS: usize = 4;
 
@@ -52,6 +54,7 @@ pub struct Picture {
     pub looks: Vec<Look>,
     pub lines: Vec<ScreenLine>,
     pub transitions: Vec<Transition>,
+    pub unread: Vec<Span>,
 }
 
 fn done<T>(tiles: &Tiles<T>) -> impl Iterator<Item = &T> {
@@ -67,7 +70,7 @@ impl Findings<'_> {
             Some((track, Verdict::Unchecked)) => track.lines(self.probe.duration, None),
             _ => Vec::new(),
         };
-        let coverage = self.coverage(&speech, &picture.lines);
+        let coverage = self.coverage(&speech, &picture);
         let size = self.size();
         Record {
             video_id,
@@ -80,6 +83,7 @@ impl Findings<'_> {
             depth: self.options.depth,
             speech,
             captions,
+            sound_tags: Tags::joined(done(&self.heard).flat_map(|heard| &heard.tags)),
             screen_text: picture.lines,
             shots: shots::shots(&picture.transitions, &coverage.shots.examined),
             warnings: self.warnings(),
@@ -139,9 +143,14 @@ impl Findings<'_> {
     pub fn picture(&mut self, speech: &[SpeechLine]) -> Picture {
         if self.options.depth.look_interval().is_none() {
             let frames = self.frames.iter().flatten();
-            let lines =
-                frames.flat_map(|frames| screen::fold_samples(&frames.sightings, &frames.times, self.size())).collect();
-            return Picture { lines, ..Picture::default() };
+            let (mut sightings, times) =
+                frames.cloned().map(|frames| (frames.sightings, frames.times)).next().unwrap_or_default();
+            let unread = Span::joined(screen::take_unread(&mut sightings), Time::ZERO);
+            return Picture {
+                lines: screen::fold_samples(&sightings, &times, self.size()),
+                unread,
+                ..Picture::default()
+            };
         }
         let (mut looks, mut changes, mut sightings) = (Vec::new(), Vec::new(), Vec::new());
         for seen in self.seen.values_mut().flatten() {
@@ -149,6 +158,8 @@ impl Findings<'_> {
             changes.extend(take(&mut seen.changes));
             sightings.push(take(&mut seen.sightings));
         }
+        let mut unread = Span::joined(sightings.iter_mut().flat_map(screen::take_unread), Time::secs(1));
+        unread.retain(|span| span.length() >= SHORTEST_UNREAD);
         let mut lines = screen::fold(sightings.iter().flatten());
         drop(sightings);
         let examined =
@@ -163,11 +174,11 @@ impl Findings<'_> {
         screen::drop_mixtures(&mut lines, &likely);
         screen::classify(&mut lines, self.size(), examined, &spoken, &likely);
         let page_text: Vec<ScreenLine> = lines.iter().filter(|line| line.kind == screen::Kind::Text).cloned().collect();
-        Picture { transitions: shots::with_slides(edits, &changes, &looks, &page_text), looks, lines }
+        Picture { transitions: shots::with_slides(edits, &changes, &looks, &page_text), looks, lines, unread }
     }
 
-    fn coverage(&self, speech: &[SpeechLine], lines: &[ScreenLine]) -> Coverage {
-        let found = if lines.is_empty() { "none found, " } else { "" };
+    fn coverage(&self, speech: &[SpeechLine], Picture { lines, unread, .. }: &Picture) -> Coverage {
+        let found = if lines.is_empty() && unread.is_empty() { "none found, " } else { "" };
         let picture = &self.probe.picture;
         let (screen_text, shots) = match self.options.depth.look_interval() {
             Some(interval) => {
@@ -207,6 +218,7 @@ impl Findings<'_> {
             shots,
             unclear_speech: joined(|heard| &heard.unclear),
             sound_without_speech,
+            unread_text: unread.clone(),
             text_readings: done(&self.seen).map(|seen| seen.readings).sum(),
         }
     }

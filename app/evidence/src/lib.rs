@@ -7,6 +7,8 @@ pub mod captions;
 pub mod chinese;
 pub mod coverage;
 pub mod crosscheck;
+pub mod decoding;
+pub mod engines;
 pub mod export;
 pub mod fault;
 pub mod findings;

@@ -8,7 +8,7 @@ use crate::coverage::Coverage;
 use crate::published::{Chapter, Metadata, Published};
 use crate::screen::{Kind, ScreenLine};
 use crate::shots::{Entry, Shot};
-use crate::speech::SpeechLine;
+use crate::speech::{SpeechLine, Tags};
 use crate::{Depth, Span, Time, VideoId};
 
 /// What `analyze --json` prints.
@@ -26,6 +26,7 @@ pub struct Record {
     pub speech: Vec<SpeechLine>,
     /// A caption track that could not be checked against any speech.
     pub captions: Vec<SpeechLine>,
+    pub sound_tags: Vec<Tags>,
     pub screen_text: Vec<ScreenLine>,
     pub shots: Vec<Shot>,
     /// The time of each frame on the contact sheets.
@@ -160,6 +161,7 @@ impl Record {
         Self {
             speech: spoken(&self.speech),
             captions: spoken(&self.captions),
+            sound_tags: self.sound_tags.iter().filter(|tags| tags.span().meets(span)).cloned().collect(),
             screen_text,
             shots: self.shots.iter().filter(|shot| Span::new(shot.start, shot.end).meets(span)).map(shot).collect(),
             frames: Vec::new(),
@@ -177,7 +179,7 @@ impl Record {
     }
 
     pub fn leave_out_speech(&mut self) {
-        (self.speech, self.captions) = (Vec::new(), Vec::new());
+        (self.speech, self.captions, self.sound_tags) = Default::default();
         self.screen_text.iter_mut().for_each(|line| (line.spoken, line.heard_instead) = (false, Vec::new()));
         self.warnings.retain(|warning| warning.code != "captions_unchecked");
         self.coverage.leave_out_speech();

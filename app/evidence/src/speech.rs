@@ -1,8 +1,9 @@
 //! What was heard, and how it is cut into lines that can be cited.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::crosscheck::Difference;
+use crate::engines::SpeechEngine;
 use crate::{Code, Fault, Span, Time};
 
 /// The rate, in samples a second, at which sound is handed to the models.
@@ -20,7 +21,7 @@ const SHORTEST_SENTENCE: Time = Time::ms(1000);
 /// The languages that can be recognised.
 const LANGUAGES: &str = "af am ar as az ba be bg bn bo br bs ca cs cy da de el en es et eu fa fi fo fr gl gu ha haw he \
     hi hr ht hu hy id is it ja jw ka kk km kn ko la lb ln lo lt lv mg mi mk ml mn mr ms mt my ne nl nn no oc pa pl ps \
-    pt ro ru sa sd si sk sl sn so sq sr su sv sw ta te tg th tk tl tr tt uk ur uz vi yi yo zh";
+    pt ro ru sa sd si sk sl sn so sq sr su sv sw ta te tg th tk tl tr tt uk ur uz vi yi yo yue zh";
 
 /// The code of a language that can be recognised, from a tag such as `en` or `zh-Hans`.
 pub fn language_code(tag: &str) -> Result<String, Fault> {
@@ -39,26 +40,6 @@ pub fn samples_in(time: Time) -> usize {
 
 pub fn time_of(samples: usize) -> Time {
     Time::ms((samples / (SAMPLE_RATE / 1000)) as i64)
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum SpeechEngine {
-    MoonshineBase,
-    WhisperBase,
-}
-
-impl SpeechEngine {
-    pub fn for_language(language: &str) -> Self {
-        if language == "en" { Self::MoonshineBase } else { Self::WhisperBase }
-    }
-
-    pub fn title(self) -> &'static str {
-        match self {
-            Self::MoonshineBase => "Moonshine base",
-            Self::WhisperBase => "Whisper base",
-        }
-    }
 }
 
 /// A word, or one character of Chinese or Japanese. Its text starts with a space where the script has one.
@@ -88,6 +69,54 @@ pub struct Heard {
     /// The two channels cancel each other, so one was turned over before they were mixed.
     pub anti_phase: bool,
     pub damaged: Vec<Span>,
+    #[serde(deserialize_with = "if_stored")]
+    pub tags: Vec<Tags>,
+}
+
+/// Tiles of the first layout end before the tags.
+fn if_stored<'de, D: Deserializer<'de>>(rest: D) -> Result<Vec<Tags>, D::Error> {
+    Ok(Vec::deserialize(rest).unwrap_or_default())
+}
+
+/// What SenseVoice makes of a whole piece of sound, in its own words. Plain speech and a neutral voice have none.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Tags {
+    pub start: Time,
+    pub end: Time,
+    /// Such as `HAPPY`.
+    pub emotion: Option<String>,
+    /// Such as `BGM`, `Applause` or `Laughter`.
+    pub event: Option<String>,
+}
+
+impl Tags {
+    pub fn span(&self) -> Span {
+        Span::new(self.start, self.end)
+    }
+
+    pub fn in_plain_words(&self) -> String {
+        let event = self.event.as_deref().map(|event| match event {
+            "BGM" => "music".to_owned(),
+            "Sing" => "singing".to_owned(),
+            "Cry" => "crying".to_owned(),
+            other => other.to_lowercase(),
+        });
+        let emotion = self.emotion.as_ref().map(|emotion| format!("a voice that sounds {}", emotion.to_lowercase()));
+        Vec::from_iter(event.into_iter().chain(emotion)).join(", ")
+    }
+
+    /// Neighbours that say the same become one.
+    pub fn joined<'a>(all: impl Iterator<Item = &'a Self>) -> Vec<Self> {
+        let mut all = Vec::from_iter(all.cloned());
+        all.sort_by_key(|tags| tags.start);
+        all.dedup_by(|next, kept| {
+            let goes_on =
+                (&next.emotion, &next.event) == (&kept.emotion, &kept.event) && next.start - kept.end <= SEAM_REACH;
+            kept.end = if goes_on { kept.end.max(next.end) } else { kept.end };
+            goes_on
+        });
+        all
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

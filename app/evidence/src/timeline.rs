@@ -227,6 +227,10 @@ impl<'a> Timeline<'a> {
         }
         rows.extend(record.speech.iter().filter(|line| !line.subtitled).map(|line| speech_row(line, Medium::Speech)));
         rows.extend(record.captions.iter().map(|line| speech_row(line, Medium::Caption)));
+        rows.extend(record.sound_tags.iter().map(|tags| {
+            let text = format!("{} (somewhere up to {})", tags.in_plain_words(), self.clock(tags.end));
+            (tags.start, Row::Timed { at: tags.start, verb: "sound", text })
+        }));
         rows.sort_by_key(|(at, _)| *at);
 
         let mut sections: BTreeMap<u32, Vec<Row>> = BTreeMap::new();

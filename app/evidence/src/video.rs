@@ -6,8 +6,8 @@ use std::ops::RangeInclusive;
 use serde::{Deserialize, Serialize};
 
 use crate::asked::Quality;
+use crate::engines::{Routing, SpeechEngine};
 use crate::record::Warning;
-use crate::speech::SpeechEngine;
 use crate::{Code, Fault, Size, Span, Time};
 
 /// Names a file by its content and a link by its site, id and part; never by its title or path.
@@ -180,7 +180,9 @@ pub struct Options {
     pub frames: usize,
     /// The spoken language, where the caller knows it.
     pub language: Option<String>,
-    /// One engine for everything, in place of the best one for each language.
+    /// One engine for everything, in place of the best one for each language. It is stored under a name that earlier
+    /// releases pass over, since they would refuse an engine that they do not know.
+    #[serde(rename = "engine", alias = "speech_engine")]
     pub speech_engine: Option<SpeechEngine>,
     /// Counted from 1, where it is not the one that a player would choose.
     #[serde(default)]
@@ -209,5 +211,9 @@ impl Options {
             recognition: Recognition::Auto,
             picture_side: None,
         })
+    }
+
+    pub fn routing(&self) -> Routing {
+        Routing { depth: self.depth, fixed: self.speech_engine }
     }
 }

@@ -1,11 +1,12 @@
 //! Rules that must hold for any input. The seed is fixed, so a failure repeats.
 
+use evidence::engines::SpeechEngine;
 use evidence::export::{self, Track};
 use evidence::findings::{Findings, Tiles};
 use evidence::screen::{Seen, Sighting, fold};
 use evidence::search::{self, Match, Query};
 use evidence::shots::{Change, Look};
-use evidence::speech::{Heard, SpeechEngine, Utterance, Word};
+use evidence::speech::{Heard, Utterance, Word};
 use evidence::timeline::{Cursor, Timeline};
 use evidence::tokens::{tokens, tokens_with_numbers};
 use evidence::video::SoundTrack;

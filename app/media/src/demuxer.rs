@@ -6,7 +6,7 @@ use evidence::Time;
 use ffmpeg_next::format::context::Input;
 use ffmpeg_next::format::stream::Disposition;
 use ffmpeg_next::media::Type;
-use ffmpeg_next::{Dictionary, Error, Packet, Stream, codec, decoder};
+use ffmpeg_next::{Codec, Dictionary, Error, Packet, Stream, codec, decoder};
 
 use crate::source::{FORMATS, Source};
 use crate::splices::Splices;
@@ -114,13 +114,22 @@ impl Demuxer {
     }
 
     pub(crate) fn decoder(&self, track: Track, threads: usize) -> Result<decoder::Opened> {
+        self.decoder_by(track, threads, |context| Ok(decoder::find(context.id()).ok_or(Error::DecoderNotFound)?))
+    }
+
+    pub(crate) fn decoder_by(
+        &self,
+        track: Track,
+        threads: usize,
+        choose: impl Fn(&mut codec::Context) -> Result<Codec>,
+    ) -> Result<decoder::Opened> {
         let stream = self.stream(track)?;
         let mut decoder = codec::Context::from_parameters(stream.parameters())?.decoder();
         decoder.set_packet_time_base(stream.time_base());
         let mut options = Dictionary::new();
         options.set("threads", &threads.to_string());
         options.set("max_pixels", &(evidence::Probe::LARGEST.area() * 2).to_string());
-        let codec = decoder::find(stream.parameters().id()).ok_or(Error::DecoderNotFound)?;
+        let codec = choose(&mut decoder)?;
         Ok(decoder.open_as_with(codec, options)?)
     }
 

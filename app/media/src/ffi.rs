@@ -1,10 +1,12 @@
 //! The calls into FFmpeg that `ffmpeg-next` does not wrap, or wraps differently for 5.1 and 7.1.
 #![allow(unsafe_code)]
 
-use std::ffi::CStr;
+use std::ffi::{CStr, CString};
+use std::path::Path;
 use std::ptr;
 
 use evidence::Size;
+use ffmpeg_next::format::Pixel;
 use ffmpeg_next::format::context::Input;
 use ffmpeg_next::packet::Ref;
 use ffmpeg_next::software::scaling;
@@ -61,6 +63,50 @@ pub fn coded_size(stream: &Stream) -> Size {
     // SAFETY: a stream always has parameters, and they live as long as it does.
     let parameters = unsafe { &*(*stream.as_ptr()).codecpar };
     Size::new(parameters.width.unsigned_abs(), parameters.height.unsigned_abs())
+}
+
+pub fn is_progressive_in(stream: &Stream, pixels: Pixel) -> bool {
+    use ffi::AVFieldOrder::{AV_FIELD_PROGRESSIVE, AV_FIELD_UNKNOWN};
+    // SAFETY: a stream always has parameters, and they live as long as it does.
+    let parameters = unsafe { &*(*stream.as_ptr()).codecpar };
+    parameters.format == ffi::AVPixelFormat::from(pixels) as i32
+        && matches!(parameters.field_order, AV_FIELD_PROGRESSIVE | AV_FIELD_UNKNOWN)
+}
+
+/// For a context that is not open yet.
+pub fn attach_va_api(context: &mut codec::Context, device: &Path) -> Result<(), Error> {
+    let device = CString::new(device.as_os_str().as_encoded_bytes()).or(Err(Error::InvalidData))?;
+    let kind = ffi::AVHWDeviceType::AV_HWDEVICE_TYPE_VAAPI;
+    // SAFETY: the context is alive and exclusively borrowed. It owns the reference that is put in it, and frees it.
+    unsafe {
+        let slot = &raw mut (*context.as_mut_ptr()).hw_device_ctx;
+        checked(ffi::av_hwdevice_ctx_create(slot, kind, device.as_ptr(), ptr::null_mut(), 0)).map(drop)
+    }
+}
+
+/// It fails for a frame that is not on a device.
+pub fn download(frame: &frame::Video) -> Result<frame::Video, Error> {
+    let mut fetched = frame::Video::empty();
+    // SAFETY: both frames are alive, and the call gives the empty one its buffers.
+    unsafe {
+        if (*frame.as_ptr()).hw_frames_ctx.is_null() {
+            return Err(Error::InvalidData);
+        }
+        checked(ffi::av_hwframe_transfer_data(fetched.as_mut_ptr(), frame.as_ptr(), 0))?;
+    }
+    copy_properties(frame, &mut fetched).map(|()| fetched)
+}
+
+/// Times, colours and flags.
+pub fn copy_properties(from: &frame::Video, to: &mut frame::Video) -> Result<(), Error> {
+    // SAFETY: both frames are alive.
+    checked(unsafe { ffi::av_frame_copy_props(to.as_mut_ptr(), from.as_ptr()) }).map(drop)
+}
+
+#[cfg(test)]
+pub fn delay(frame: &mut frame::Video, ticks: i64) {
+    // SAFETY: the frame is alive and exclusively borrowed.
+    unsafe { (*frame.as_mut_ptr()).best_effort_timestamp += ticks };
 }
 
 pub fn title(input: &Input) -> Option<String> {

@@ -1,27 +1,36 @@
 //! Probing and decoding through FFmpeg's libraries. Times are decoded timestamps counted from the start of
 //! playback, and pictures are as a player would display them.
 
+mod capture;
 mod deinterlace;
 mod demuxer;
 mod develop;
+mod encoder;
 mod ffi;
+mod hardware;
 mod pictures;
 mod probe;
+mod sample;
 mod sound;
 mod source;
 mod splices;
 mod tone_map;
 mod tracks;
+mod trial;
 
 use evidence::{Code, Fault, Size, Time};
 
+pub use capture::Capture;
 pub use demuxer::Demuxer;
 pub use develop::Developer;
+pub use hardware::Hardware;
 pub use pictures::{Frame, Pictures, REORDERING, Wanted};
 pub use probe::probe;
+pub use sample::write_sample;
 pub use sound::{sound, stereo};
 pub use source::{Bytes, Source};
 pub use tracks::{caption_packets, caption_tracks, sound_tracks};
+pub use trial::try_hardware;
 
 #[derive(Debug, thiserror::Error)]
 pub enum MediaError {
@@ -39,6 +48,8 @@ pub enum MediaError {
     TooLarge(Size),
     #[error("The file could not be read: {0}.")]
     Read(String),
+    #[error("The device could not be recorded: {0}.")]
+    Capture(String),
     #[error("Decoding failed: {0}.")]
     Ffmpeg(#[from] ffmpeg_next::Error),
 }
@@ -51,7 +62,7 @@ impl From<MediaError> for Fault {
             MediaError::Incomplete(_) => Code::IncompleteFile,
             MediaError::Undecodable(_) => Code::UnsupportedCodec,
             MediaError::TooLong(_) | MediaError::TooLarge(_) => Code::ResourceLimit,
-            MediaError::Read(_) => Code::SourceUnavailable,
+            MediaError::Read(_) | MediaError::Capture(_) => Code::SourceUnavailable,
             MediaError::Ffmpeg(_) => Code::ProcessingFailed,
         };
         code.because(error.to_string())

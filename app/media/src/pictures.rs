@@ -1,14 +1,17 @@
 //! Decodes frames in order, leaving out those that nobody will look at and no other frame needs.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
+use evidence::decoding::Coding;
 use evidence::{Size, Span, Time};
 use ffmpeg_next::codec::packet::side_data;
 use ffmpeg_next::{Discard, Error, Packet, decoder, frame};
 use image::metadata::Orientation;
 
 use crate::demuxer::{END_SLACK, Track};
-use crate::{Demuxer, Result, ffi};
+use crate::hardware::{Accelerated, coding_of};
+use crate::{Demuxer, Hardware, Result, ffi};
 
 /// More than any codec reorders by, so that the frame shown after a packet's is among its neighbours.
 const NEIGHBOURS: usize = 24;
@@ -64,6 +67,10 @@ impl Frame {
 pub struct Pictures {
     track: Track,
     decoder: decoder::Opened,
+    accelerated: Option<Accelerated>,
+    /// Where the last seek went to, and the last frame that a device gave before software took over.
+    sought: Time,
+    taken_over_after: Option<Time>,
     wanted: Wanted,
     orientation: Orientation,
     /// Packets read and not yet decoded, and the times of the last few that were.
@@ -85,13 +92,12 @@ impl Pictures {
         let track = demuxer.picture.ok_or(Error::StreamNotFound)?;
         let stream = demuxer.stream(track)?;
         let matrix = stream.side_data().find(|data| data.kind() == side_data::Type::DisplayMatrix);
-        let mut decoder = demuxer.decoder(track, threads)?;
-        if wanted == Wanted::Roughly {
-            decoder.skip_loop_filter(Discard::All);
-        }
         Ok(Self {
             track,
-            decoder,
+            decoder: software(demuxer, track, &wanted, threads)?,
+            accelerated: None,
+            sought: Time::ZERO,
+            taken_over_after: None,
             wanted,
             orientation: matrix.map_or(Orientation::NoTransforms, |matrix| orientation(matrix.data())),
             ahead: VecDeque::new(),
@@ -105,6 +111,25 @@ impl Pictures {
             next: None,
             damage: Vec::new(),
         })
+    }
+
+    /// Before the first seek. If the device fails later, software carries on from the same frame.
+    pub fn accelerate(
+        &mut self,
+        demuxer: &Demuxer,
+        device_for: impl Fn(Coding) -> Option<Arc<dyn Hardware>>,
+    ) -> Result<()> {
+        if let Some(coding) = coding_of(&demuxer.stream(self.track)?)
+            && let Some(hardware) = device_for(coding)
+        {
+            self.decoder = demuxer.decoder_by(self.track, 1, |context| hardware.prepare(coding, context))?;
+            self.accelerated = Some(Accelerated::new(hardware, coding));
+        }
+        Ok(())
+    }
+
+    pub fn is_accelerated(&self) -> bool {
+        self.accelerated.is_some()
     }
 
     /// The last frame that was advanced to.
@@ -146,12 +171,27 @@ impl Pictures {
 
     /// Goes to the last key frame up to `at`, or to the start.
     pub fn seek(&mut self, demuxer: &mut Demuxer, at: Time) -> Result<()> {
+        // V4L2's decoders cannot be flushed, and only a pass from one place on is given to a device.
+        if self.positioned && self.accelerated.take().is_some() {
+            self.decoder = software(demuxer, self.track, &self.wanted, 1)?;
+        }
         self.decoder.flush();
+        (self.previous, self.current, self.next, self.taken_over_after) = (None, None, None, None);
+        (self.positioned, self.sought) = (true, at);
+        self.read_from(demuxer, at)
+    }
+
+    fn read_from(&mut self, demuxer: &mut Demuxer, at: Time) -> Result<()> {
         self.ahead.clear();
         self.behind.clear();
-        (self.previous, self.current, self.next, self.drained, self.positioned) = (None, None, None, false, true);
-        self.entered_at = demuxer.seek(self.track, at)?;
+        (self.entered_at, self.drained) = (demuxer.seek(self.track, at)?, false);
         Ok(())
+    }
+
+    fn fall_back(&mut self, demuxer: &mut Demuxer) -> Result<()> {
+        self.decoder = software(demuxer, self.track, &self.wanted, 1)?;
+        self.taken_over_after = self.current.as_ref().map(|frame| frame.at);
+        self.read_from(demuxer, self.taken_over_after.unwrap_or(self.sought))
     }
 
     /// Steps to the next frame, if that is on screen by `until`.
@@ -166,19 +206,35 @@ impl Pictures {
 
     fn decode(&mut self, demuxer: &mut Demuxer) -> Result<Option<Frame>> {
         loop {
-            let mut decoded = frame::Video::empty();
-            match self.decoder.receive_frame(&mut decoded) {
-                Ok(()) => match self.accept(demuxer, decoded) {
+            if self.accelerated.take_if(|accelerated| accelerated.has_failed).is_some() {
+                self.fall_back(demuxer)?;
+            }
+            match self.receive() {
+                Ok(decoded) => match self.accept(demuxer, decoded) {
                     Some(frame) => return Ok(Some(frame)),
                     None => continue,
                 },
-                Err(Error::Other { errno: ffmpeg_next::error::EAGAIN }) | Err(Error::Eof) => {}
+                Err(Error::Other { errno: ffmpeg_next::error::EAGAIN }) => {}
+                Err(Error::Eof) if self.drained => {}
                 Err(_) => self.note_damage(self.behind.back().copied()),
+            }
+            if self.accelerated.as_ref().is_some_and(|accelerated| accelerated.has_failed) {
+                continue;
             }
             if self.drained {
                 return Ok(None);
             }
             self.feed(demuxer)?;
+        }
+    }
+
+    fn receive(&mut self) -> std::result::Result<frame::Video, Error> {
+        let mut decoded = frame::Video::empty();
+        self.decoder.receive_frame(&mut decoded)?;
+        match &mut self.accelerated {
+            Some(_) if decoded.is_corrupt() || decoded.has_decode_errors() => Err(Error::InvalidData),
+            Some(accelerated) => accelerated.fetch(decoded).or(Err(Error::External)),
+            None => Ok(decoded),
         }
     }
 
@@ -224,7 +280,10 @@ impl Pictures {
         let at =
             decoded.timestamp().map(|timestamp| self.track.time(timestamp)).or(last.map(|last| last + USUAL_FRAME));
         let at = at.or(self.entered_at).unwrap_or_default().max(Time::ZERO);
-        if self.entered_at.is_some_and(|entry| at < entry) || last.is_some_and(|last| at < last) {
+        if self.entered_at.is_some_and(|entry| at < entry)
+            || last.is_some_and(|last| at < last)
+            || self.taken_over_after >= Some(at)
+        {
             return None;
         }
         if decoded.is_corrupt() || decoded.has_decode_errors() {
@@ -237,10 +296,23 @@ impl Pictures {
         Some(Frame { at, decoded, square_size, orientation: self.orientation })
     }
 
+    /// Whether a device or the video is at fault, only software can tell.
     fn note_damage(&mut self, at: Option<Time>) {
+        if let Some(accelerated) = &mut self.accelerated {
+            accelerated.has_failed = true;
+            return;
+        }
         let at = at.filter(|&at| self.entered_at.is_none_or(|entry| at >= entry));
         self.damage.extend(at.map(|at| Span::new(at, at + Time::ms(200))));
     }
+}
+
+fn software(demuxer: &Demuxer, track: Track, wanted: &Wanted, threads: usize) -> Result<decoder::Opened> {
+    let mut decoder = demuxer.decoder(track, threads)?;
+    if *wanted == Wanted::Roughly {
+        decoder.skip_loop_filter(Discard::All);
+    }
+    Ok(decoder)
 }
 
 /// From a display matrix, which maps (x, y) to (ax + cy, bx + dy).

@@ -40,9 +40,7 @@ pub struct Source {
 
 impl Source {
     pub fn new(bytes: impl Bytes + 'static, key_frames: Vec<Time>) -> Arc<Self> {
-        // Without this, errors have no words.
-        ffmpeg_next::error::register_all();
-        ffmpeg_next::log::set_level(ffmpeg_next::log::Level::Quiet);
+        quieten();
         Arc::new(Self { bytes: Box::new(bytes), key_frames, splices: OnceLock::new() })
     }
 
@@ -67,6 +65,12 @@ impl Source {
             None => MediaError::NotMedia,
         }
     }
+}
+
+pub(crate) fn quieten() {
+    // Without this, errors have no words.
+    ffmpeg_next::error::register_all();
+    ffmpeg_next::log::set_level(ffmpeg_next::log::Level::Quiet);
 }
 
 /// Keeps its own position, since the file's is shared with other demuxers and other processes.

@@ -3,7 +3,6 @@
 mod account;
 mod gate;
 mod listeners;
-mod machine;
 mod on_the_box;
 mod pages;
 mod routes;

@@ -19,6 +19,8 @@ pub enum SenseError {
     Load(String),
     #[error("A model could not be loaded: {0}.")]
     File(#[from] std::io::Error),
+    #[error("{0:?} could not be written: {1}.")]
+    Unwritten(std::path::PathBuf, std::io::Error),
     #[error("A model failed: {0}.")]
     Ort(#[from] ort::Error),
 }
@@ -33,6 +35,7 @@ impl From<SenseError> for Fault {
     fn from(error: SenseError) -> Self {
         match error {
             SenseError::Load(_) | SenseError::File(_) => Code::ModelUnavailable.because(error.to_string()),
+            SenseError::Unwritten(..) => Code::StorageError.because(error.to_string()),
             SenseError::Ort(_) => Code::ProcessingFailed.because(error.to_string()),
         }
     }

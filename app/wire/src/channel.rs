@@ -49,6 +49,10 @@ impl Channel {
         self.0.set_write_timeout(Some(silence))
     }
 
+    pub fn try_clone(&self) -> io::Result<Self> {
+        self.0.try_clone().map(Self)
+    }
+
     pub fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
         self.send_bytes(&encode(message)?, None)
     }

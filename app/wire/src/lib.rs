@@ -5,6 +5,6 @@ mod messages;
 
 pub use channel::{Channel, decode, encode};
 pub use messages::{
-    Charted, DecoderMessage, DecoderRequest, Framing, Grab, Grabbed, SensesRequest, StreamKind, Supplied,
+    Charted, DecoderMessage, DecoderRequest, Errand, Framing, Grab, Grabbed, SensesRequest, StreamKind, Supplied,
     SupplyRequest, TextModels, Tracks,
 };

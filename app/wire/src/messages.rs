@@ -1,11 +1,15 @@
 //! What the engine asks of its workers. Each request names the type that a successful answer holds.
 
+use std::path::PathBuf;
+
 use evidence::acoustics::{Acoustics, View};
+use evidence::decoding::Coding;
+use evidence::engines::{Routing, SpeechEngine};
 use evidence::screen::{Pass, Sighting};
 use evidence::signal::{Rgb, Sound, Still};
-use evidence::speech::SpeechEngine;
 use evidence::video::TrackLabel;
 use evidence::{Fault, Rect, Size, Span, Time};
+use models::{Form, Model};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
@@ -28,6 +32,8 @@ pub enum DecoderRequest {
     Skim(Vec<Span>),
     /// [`Grabbed`], with a picture for each frame asked for, and their text if `read` names the models.
     Grab { frames: Grab, framing: Framing, read: Option<TextModels>, threads: usize },
+    /// `f32`: the time that the worker's one device takes over this video, as a share of software's.
+    TryHardware,
 }
 
 impl DecoderRequest {
@@ -121,7 +127,7 @@ pub enum TextModels {
     SmallOnly,
 }
 
-/// Each is answered with a `Result<_, Fault>`.
+/// Each comes after a [`models::Kit`], and is answered with a `Result<_, Fault>`.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum SensesRequest {
     /// The [`Time`] of the best place to cut the sound without cutting a word.
@@ -130,9 +136,33 @@ pub enum SensesRequest {
     Identify(Sound),
     /// [`evidence::speech::Heard`]. `certain` says that `language` is the caller's word and not a guess, and
     /// `all_sound` that the voice detector is not to be believed.
-    Hear { sound: Sound, language: Option<String>, certain: bool, engine: Option<SpeechEngine>, all_sound: bool },
+    Hear { sound: Sound, language: Option<String>, certain: bool, routing: Routing, all_sound: bool },
     /// `Vec<Rect>`: the lines of text in a picture.
     Detect(Rgb, TextModels),
     /// `Vec<Reading>`, one for each line.
     Recognise(Vec<Rgb>, TextModels),
+    /// `()`, if the model gets its known sample right.
+    Try(Model),
+    /// [`Sound`]: so much English.
+    Sample(Time),
+}
+
+/// Each is answered with a `Result<(), Fault>`. A file to write comes with the request.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Errand {
+    Rewrite {
+        models: PathBuf,
+        engine: SpeechEngine,
+        form: Form,
+    },
+    WriteSample {
+        coding: Coding,
+        frames: usize,
+    },
+    /// Any further message stops it early.
+    Record {
+        camera: PathBuf,
+        microphone: Option<String>,
+        length: Time,
+    },
 }

@@ -1,9 +1,11 @@
 //! Answers requests about one video.
 
 use std::io;
+use std::sync::Arc;
 
 use evidence::acoustics::View;
 use evidence::captions::Candidates;
+use evidence::decoding::Acceleration;
 use evidence::signal::{Reading, Rgb};
 use evidence::{Code, Fault, Rect, Span};
 use media::Demuxer;
@@ -16,7 +18,7 @@ use wire::{Channel, Charted, DecoderMessage, DecoderRequest, SensesRequest, Text
 use crate::input::Input;
 use crate::watch::Watcher;
 
-pub fn serve(mut channel: Channel, mut input: Input) -> io::Result<()> {
+pub fn serve(mut channel: Channel, mut input: Input, acceleration: &Acceleration) -> io::Result<()> {
     let mut last_watcher = None;
     loop {
         let request: DecoderRequest = channel.receive()?;
@@ -32,12 +34,16 @@ pub fn serve(mut channel: Channel, mut input: Input) -> io::Result<()> {
             DecoderRequest::Chart { span, track, view } => {
                 done(input.with(kind, |demuxer| chart(demuxer, span, track, view)), &mut channel)
             }
+            DecoderRequest::TryHardware => {
+                let device = acceleration.values().next().cloned().ok_or(io::ErrorKind::InvalidInput)?;
+                done(input.with(kind, |demuxer| media::try_hardware(demuxer, Arc::new(device))), &mut channel)
+            }
             DecoderRequest::Skim(spans) => {
                 done(input.with(kind, |demuxer| crate::grab::skim(demuxer, &spans)), &mut channel)
             }
             DecoderRequest::Watch { span, lead, pass, size, models } => {
                 let watched = input.with(kind, |demuxer| {
-                    let mut watcher = Watcher::ready_for(span.start, lead, pass, demuxer, watcher)?;
+                    let mut watcher = Watcher::ready_for(span.start, lead, pass, demuxer, acceleration, watcher)?;
                     let reader = &mut RemoteReader { channel: &mut channel, models };
                     watcher.watch(demuxer, span, size, reader).map(|seen| (seen, watcher))
                 });

@@ -5,8 +5,10 @@
 
 mod confinement;
 mod decoder;
+mod errands;
 mod grab;
 mod input;
+mod samples;
 mod script;
 mod sensing;
 mod watch;
@@ -17,13 +19,14 @@ use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 
-use confine::Confinement;
+use evidence::decoding::Acceleration;
 use wire::Channel;
 
 use crate::input::Input;
 
-/// `decoder`, whose first message brings the video; `decoder link`, where the first on each socket brings one to ask for
-/// bytes on; `senses MODELS LANES`; `try-confinement MODELS FILE`; or the arguments that yt-dlp gives QuickJS.
+/// `decoder file` or `decoder link`, whose first message names the devices to use; `senses MODELS cpu|cuda`; `errand`;
+/// `try-confinement MODELS FILE`; or the arguments that yt-dlp gives QuickJS. A file comes with the second message, and for a
+/// link the first on each socket brings another to ask for bytes on.
 pub fn run(arguments: &[OsString]) -> io::Result<()> {
     let default_hook = std::panic::take_hook();
     // The other threads could wait for ever on what the broken one held.
@@ -31,27 +34,29 @@ pub fn run(arguments: &[OsString]) -> io::Result<()> {
         default_hook(panic);
         std::process::exit(101);
     }));
-    let mut control = Channel::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let standard_input = || io::stdin().as_fd().try_clone_to_owned().map(Channel::from);
+    let mut control = standard_input()?;
     match arguments {
-        [role] if role == "decoder" => {
-            Confinement::COMPUTE.apply()?;
-            let source = media::Source::new(File::from(receive_file(&mut control)?), Vec::new());
-            serve(control, move |channel| decoder::serve(channel, Input::file(source.clone())))
-        }
-        [role, kind] if role == "decoder" && kind == "link" => {
-            Confinement::COMPUTE.apply()?;
-            serve(control, |mut channel| {
-                let supply = receive_file(&mut channel)?.into();
-                decoder::serve(channel, Input::link(supply))
+        [role, kind] if role == "decoder" => {
+            let acceleration: Acceleration = control.receive()?;
+            confinement::of_decoder(&acceleration).apply()?;
+            let file = (kind == "file").then(|| receive_file(&mut control)).transpose()?;
+            let source = file.map(|file| media::Source::new(File::from(file), Vec::new()));
+            serve(control, move |mut channel| {
+                let input = match &source {
+                    Some(source) => Input::file(source.clone()),
+                    None => Input::link(receive_file(&mut channel)?.into()),
+                };
+                decoder::serve(channel, input, &acceleration)
             })
         }
+        [role] if role == "errand" => errands::run(control, standard_input()?),
         [role, models, file] if role == "try-confinement" => confinement::try_out(models.as_ref(), file.as_ref()),
         [option] if option == "--help" => writeln!(io::stdout(), "{}", script::VERSION),
         [option, file] if option == "--script" => script::run(file.as_ref()),
-        [role, models, lanes] if role == "senses" => {
-            let lanes = lanes.to_string_lossy().parse().map_err(io::Error::other)?;
-            let senses = sensing::Senses::new(models::Models::new(models.into()), lanes);
-            confinement::of_senses(models.as_ref()).apply()?;
+        [role, models, processor] if role == "senses" => {
+            let senses = sensing::Senses::new(models::Models::new(models.into()), processor == "cuda");
+            confinement::of_senses(models.as_ref(), processor == "cuda").apply()?;
             serve(control, move |channel| senses.serve(channel))
         }
         _ => Err(io::Error::other("this program is started by video-evidence, and does nothing by itself")),

@@ -1,5 +1,8 @@
 //! The one linear pass over the picture: every decoded frame is measured for change, and every look for text.
 
+use std::sync::Arc;
+
+use evidence::decoding::Acceleration;
 use evidence::screen::{Pass, Seen};
 use evidence::shots::Look;
 use evidence::{Fault, Rect, Size, Span, Time};
@@ -23,6 +26,7 @@ impl Watcher {
         lead: Time,
         pass: Pass,
         demuxer: &mut Demuxer,
+        acceleration: &Acceleration,
         last: Option<Self>,
     ) -> Result<Self, Fault> {
         if let Some(last) = last.filter(|last| last.reached == start && last.pass == pass) {
@@ -30,6 +34,8 @@ impl Watcher {
         }
         let wanted = if pass == Pass::Subtitles { Wanted::Roughly } else { Wanted::Every(pass.interval()) };
         let mut pictures = Pictures::new(demuxer, wanted, 1)?;
+        // A device that is busy or gone leaves the work to software.
+        let _ = pictures.accelerate(demuxer, |coding| Some(Arc::new(acceleration.get(&coding)?.clone())));
         pictures.seek(demuxer, start - lead)?;
         let mut watcher =
             Self { pictures, developer: Developer::default(), motion: Motion::default(), pass, reached: start };

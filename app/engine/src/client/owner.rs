@@ -43,6 +43,24 @@ impl Client {
         self.call(&Request::AddCaptions(video.to_owned(), Sidecar::uploaded(name, bytes, content)?), None)
     }
 
+    /// It goes on in the background, and ends in the library.
+    pub fn record(&self, camera: &Path, length: evidence::Time) -> Result<()> {
+        self.call(&Request::Record(camera.into(), length), None)
+    }
+
+    /// The one under way, or the last.
+    pub fn recording(&self) -> Result<Option<crate::Recording>> {
+        self.call(&Request::Recording, None)
+    }
+
+    pub fn stop_recording(&self) -> Result<()> {
+        self.call(&Request::StopRecording, None)
+    }
+
+    pub fn stock(&self) -> std::sync::Arc<crate::Stock> {
+        self.engine.lock().as_ref().map_or_else(|| crate::Stock::new(&self.settings), |engine| engine.stock.clone())
+    }
+
     pub fn health(&self) -> Result<Health> {
         self.call(&Request::Health, None)
     }

@@ -58,7 +58,11 @@ impl Settings {
     /// Whether a server that started with these settings must start again to follow those.
     pub fn needs_restart_for(&self, other: &Self) -> bool {
         let fixed = |settings: &Self| {
-            (settings.threads, settings.speech_engine, settings.update_yt_dlp, settings.ways.lan_listen)
+            (
+                (settings.threads, settings.speech_engine, settings.fetch_better_models, settings.cuda),
+                settings.update_yt_dlp,
+                settings.ways.lan_listen,
+            )
         };
         fixed(self) != fixed(other) || self.sites != other.sites
     }

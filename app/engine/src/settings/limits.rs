@@ -60,9 +60,8 @@ impl Quotas {
 
 impl WorkerLimits {
     pub fn new(memory: Option<Amount>, seconds: Option<Positive>, threads: usize) -> Self {
-        let machine = rustix::system::sysinfo();
         // Each thread may hold the reference frames of 8K.
-        let usual = ((1 + 2 * threads as u64) << 30).min(machine.totalram * u64::from(machine.mem_unit) / 4 * 3);
+        let usual = ((1 + 2 * threads as u64) << 30).min(*crate::machine::MEMORY / 4 * 3);
         // Far longer than a tile of 8K takes on a small board.
         let silence = Duration::from_secs_f64(seconds.map_or(900.0, |seconds| seconds.0));
         Self { memory: memory.map_or(usual, |amount| amount.0), silence }

@@ -10,8 +10,9 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::num::NonZeroU8;
 use std::path::{Path, PathBuf};
 
-use evidence::speech::SpeechEngine;
+use evidence::engines::SpeechEngine;
 use evidence::{Code, Fault};
+use models::Model;
 use serde::Deserialize;
 use sources::SiteSettings;
 use sources::net::{ProxyDnsRange, SiteName, Upstream};
@@ -25,13 +26,25 @@ use crate::workers::EXECUTABLE;
 const PREFIX: &str = "VIDEO_EVIDENCE_";
 /// Each thread holds its own decoder and text models, so more than this costs much memory for little gain.
 const MOST_THREADS_BY_DEFAULT: usize = 8;
+/// Each thread takes about this much memory at 1080p.
+const MEMORY_OF_A_THREAD: u64 = 300_000_000;
 
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-enum EngineChoice {
-    Auto,
-    MoonshineBase,
-    WhisperBase,
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "String")]
+struct EngineChoice(Option<SpeechEngine>);
+
+impl TryFrom<String> for EngineChoice {
+    type Error = String;
+
+    fn try_from(name: String) -> std::result::Result<Self, String> {
+        match name.parse().ok().and_then(Model::engine) {
+            None if name != "auto" => Err(format!(
+                "it must be auto or one of {}",
+                SpeechEngine::ALL.map(|engine| Model::from(engine).to_string()).join(", ")
+            )),
+            engine => Ok(Self(engine)),
+        }
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -42,6 +55,8 @@ struct Written {
     port: Option<u16>,
     threads: Option<NonZeroU8>,
     speech_engine: Option<EngineChoice>,
+    fetch_better_models: Option<bool>,
+    cuda: bool,
     library_folders: Vec<PathBuf>,
     site_proxy: Option<Upstream>,
     extra_ca: Option<PathBuf>,
@@ -66,6 +81,8 @@ pub struct Settings {
     /// One budget for decoding and inference together.
     pub threads: usize,
     pub speech_engine: Option<SpeechEngine>,
+    pub(crate) fetch_better_models: bool,
+    pub(crate) cuda: bool,
     /// Roots to trust besides the system's, for every connection that we make.
     pub extra_ca: Option<PathBuf>,
     pub ways: Ways,
@@ -108,7 +125,8 @@ impl Settings {
         let written: Written = rest.try_into().map_err(|error| invalid("A setting", error))?;
         let extra_ca = written.extra_ca.map(absolute).transpose()?;
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let threads = written.threads.map_or(cores.min(MOST_THREADS_BY_DEFAULT), |threads| threads.get().into());
+        let most = (*crate::machine::MEMORY / MEMORY_OF_A_THREAD).clamp(1, MOST_THREADS_BY_DEFAULT as u64) as usize;
+        let threads = written.threads.map_or(cores.min(most), |threads| threads.get().into());
         Ok(Self {
             models: written.models.map_or_else(|| Ok(xdg("XDG_CACHE_HOME", ".cache")?.join("models")), absolute)?,
             host: written.host.unwrap_or(Ipv4Addr::LOCALHOST.into()),
@@ -117,11 +135,9 @@ impl Settings {
             quotas: Quotas::new(written.evidence_quota, written.media_quota, written.retention_days),
             keep_free: written.keep_free.map(|amount| amount.0),
             worker_limits: WorkerLimits::new(written.worker_memory, written.worker_timeout_seconds, threads),
-            speech_engine: match written.speech_engine {
-                None | Some(EngineChoice::Auto) => None,
-                Some(EngineChoice::MoonshineBase) => Some(SpeechEngine::MoonshineBase),
-                Some(EngineChoice::WhisperBase) => Some(SpeechEngine::WhisperBase),
-            },
+            speech_engine: written.speech_engine.and_then(|choice| choice.0),
+            fetch_better_models: written.fetch_better_models.unwrap_or(true),
+            cuda: written.cuda,
             library_folders: written.library_folders,
             sites: SiteSettings {
                 proxy: written.site_proxy,

@@ -35,6 +35,16 @@ impl Pass {
     }
 }
 
+/// In a line's text, it stands for print that could not be read.
+pub const UNREAD: char = char::REPLACEMENT_CHARACTER;
+
+/// When there was unread print. Sightings that hold nothing else are taken out.
+pub fn take_unread(sightings: &mut Vec<Sighting>) -> Vec<Span> {
+    let spans = sightings.iter().filter(|sighting| sighting.is_partly_unread()).map(|sighting| sighting.span).collect();
+    sightings.retain(|sighting| !sighting.is_partly_unread() || sighting.text.contains(char::is_alphanumeric));
+    spans
+}
+
 /// One line of text, for as long as its pixels stood still.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sighting {
@@ -44,6 +54,12 @@ pub struct Sighting {
     pub confidence: f32,
     /// It was caught in passing, so it may have been there some time before and after.
     pub moving: bool,
+}
+
+impl Sighting {
+    pub fn is_partly_unread(&self) -> bool {
+        self.text.contains(UNREAD)
+    }
 }
 
 /// The picture stage's result for one tile.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use engine::{Excerpt, Hearing, Part};
 use evidence::coverage::State;
 use evidence::screen::{self, Band};
-use evidence::speech::SpeechLine;
+use evidence::speech::{SpeechLine, Tags};
 use evidence::{Fault, Recognition, Record, Size, Span, Time, asked};
 use rmcp::schemars::{self, JsonSchema};
 use serde::Deserialize;
@@ -146,7 +146,7 @@ fn shown(
         found.band.map(|band| [band.top, band.bottom].map(|share| rounded(share * scale, decimals)))
     };
     reply.set(json!({
-        "covered": record.coverage.screen_text.describe("screen text"),
+        "covered": record.coverage.screen_text.describe("screen text") + &record.coverage.remark_on_text(),
         "frames": looks,
         "ocr_runs": readings,
         "skipped": looks.saturating_sub(*readings),
@@ -171,19 +171,38 @@ fn shown(
 }
 
 fn said(reply: &mut Reply, record: &Record) -> Vec<Value> {
-    let mut languages: BTreeMap<&str, usize> = BTreeMap::new();
-    record.speech.iter().for_each(|line| *languages.entry(&line.language).or_default() += 1);
     let covered = record.coverage.speech.describe("speech") + "." + &record.coverage.remarks_on_sound();
-    reply.set(json!({"covered": covered, "summary": {"lang": languages}}));
     let line = |line: &SpeechLine, name: &str, value: Value| {
         let mut segment = segment(line.span(), &line.text);
         segment[name] = value;
         (line.start, segment)
     };
-    let speech = record.speech.iter().map(|said| line(said, "lang", json!(said.language)));
-    let mut segments = Vec::from_iter(
-        speech.chain(record.captions.iter().map(|caption| line(caption, "unchecked_caption", json!(true)))),
-    );
+    let tag = |(at, mut segment): (Time, Value), tags: Option<&Tags>| {
+        for (name, tag) in tags.into_iter().flat_map(|tags| [("emotion", &tags.emotion), ("event", &tags.event)]) {
+            tag.iter().for_each(|tag| segment[name] = json!(tag));
+        }
+        (at, segment)
+    };
+    let covers = |tags: &Tags, said: &SpeechLine| tags.span().contains(said.span().middle());
+    let speech = record.speech.iter().map(|said| {
+        tag(line(said, "lang", json!(said.language)), record.sound_tags.iter().find(|tags| covers(tags, said)))
+    });
+    let wordless = record.sound_tags.iter().filter(|tags| !record.speech.iter().any(|said| covers(tags, said)));
+    let wordless = wordless.map(|tags| tag((tags.start, segment(tags.span(), "")), Some(tags)));
+    let captions = record.captions.iter().map(|caption| line(caption, "unchecked_caption", json!(true)));
+    let mut segments = Vec::from_iter(speech.chain(wordless).chain(captions));
     segments.sort_by_key(|(at, _)| *at);
+    let mut summary = BTreeMap::from([("lang", BTreeMap::<&str, usize>::new())]);
+    for name in ["lang", "emotion", "event"] {
+        for value in segments.iter().filter_map(|(_, segment)| segment[name].as_str()) {
+            *summary.entry(name).or_default().entry(value).or_default() += 1;
+        }
+    }
+    reply.set(json!({"covered": covered, "summary": summary}));
+    if segments.iter().any(|(_, segment)| segment["event"] == "BGM" && segment["text"] != "") {
+        reply.set(
+            json!({"hint": "Segments tagged BGM have music behind them: their words may be lyrics, or misheard."}),
+        );
+    }
     segments.into_iter().map(|(_, segment)| segment).collect()
 }

@@ -2,14 +2,12 @@
 
 use askama::Template;
 use axum::response::Response;
-use engine::{Activity, Analysed, DiskUse, Outcome, Settings};
+use engine::{Activity, Analysed, DiskUse, Outcome, Settings, machine};
 use mcp::RecentCall;
-use models::{Model, Models};
 
 use crate::visit::{Visit, show};
-use crate::{Panel, Result, machine};
+use crate::{Panel, Result};
 
-const HOT: i32 = 90;
 /// Failures are looked for among so many of the videos last used.
 const LATEST: usize = 10;
 
@@ -24,9 +22,12 @@ struct Home<'a> {
     jobs: Vec<Activity>,
     videos: usize,
     disk: DiskUse,
-    memory: Option<(u64, u64)>,
+    memory: (u64, u64),
     temperature: Option<i32>,
-    speech_engines: &'static str,
+    /// The codings that a device decodes.
+    accelerated: Vec<String>,
+    speed: Option<f32>,
+    speech_engines: String,
     text_engines: &'static str,
     threads: usize,
     calls: Vec<RecentCall>,
@@ -53,8 +54,9 @@ pub fn page(panel: &Panel, visit: Visit) -> Result<Response> {
     if let Some(system) = system::System::here() {
         concerns.extend(system.ask(&system::Act::Look)?.problems.into_iter().map(|text| (text, "/box".to_owned())));
     }
-    let hot = v.t("The box is very hot; give it more air.", "设备温度过高，请改善通风。");
-    concerns.extend((temperature >= Some(HOT)).then(|| (hot.to_owned(), "#machine".to_owned())));
+    let hot =
+        v.t("The box is very hot, and works more slowly; give it more air.", "设备温度过高，已自动降速，请改善通风。");
+    concerns.extend((temperature >= Some(machine::HOT)).then(|| (hot.to_owned(), "#machine".to_owned())));
     for video in &shelf.videos {
         if let Analysed::Failed(fault) = &video.analysed
             && fault.code != evidence::Code::Cancelled
@@ -62,8 +64,9 @@ pub fn page(panel: &Panel, visit: Visit) -> Result<Response> {
             concerns.push((format!("{}: {}", video.title, v.explain(fault)), format!("/videos/{}", video.id)));
         }
     }
-    let models = Models::new(panel.settings.models.clone());
-    let has_tiny = models.has_files_of(Model::OcrTinyDetector) && models.has_files_of(Model::OcrTinyRecogniser);
+    let stock = client.stock();
+    let (tuning, has_tiny) = (stock.tuning(), stock.has_tiny_text_models());
+    let acceleration = tuning.iter().flat_map(engine::Tuning::acceleration);
     show(Home {
         v,
         concerns,
@@ -74,7 +77,9 @@ pub fn page(panel: &Panel, visit: Visit) -> Result<Response> {
         disk: client.disk_use(false)?,
         memory: machine::memory(),
         temperature,
-        speech_engines: panel.settings.speech_engine.map_or("Moonshine base, Whisper base", |engine| engine.title()),
+        accelerated: acceleration.map(|(coding, _)| coding.to_string().to_uppercase()).collect(),
+        speed: tuning.map(|tuning| tuning.speed),
+        speech_engines: stock.engines().join(", "),
         text_engines: if has_tiny { "PP-OCRv6 tiny, small" } else { "PP-OCRv6 small" },
         threads: panel.settings.threads,
         calls: mcp::recent_calls(),

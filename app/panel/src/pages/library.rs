@@ -6,7 +6,8 @@ use std::sync::Arc;
 use askama::Template;
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
-use engine::{Caller, Found, Listed, Settings, Shelf};
+use engine::machine::{self, Camera};
+use engine::{Caller, Found, Listed, Recording, Settings, Shelf};
 use evidence::{Code, Options, Time};
 
 use crate::streaming::Upload;
@@ -22,6 +23,8 @@ struct Library<'a> {
     v: &'a Visit,
     folders: Vec<String>,
     contents: Contents,
+    cameras: Vec<Camera>,
+    recording: Option<Recording>,
 }
 
 enum Contents {
@@ -62,7 +65,7 @@ pub fn page(panel: &Panel, mut visit: Visit) -> Result<Response> {
         }
     };
     let folders = Settings::load()?.library_folders.iter().map(|folder| folder.display().to_string()).collect();
-    show(Library { v: &visit, folders, contents })
+    show(Library { v: &visit, folders, contents, cameras: machine::cameras(), recording: client.recording()? })
 }
 
 pub fn act(panel: &Panel, visit: Visit) -> Result<Response> {
@@ -73,6 +76,8 @@ pub fn act(panel: &Panel, visit: Visit) -> Result<Response> {
         "remove_folder" => {
             ("folder", panel.settings.forget_folder(visit.field("folder")).and_then(|()| go_to("/library")))
         }
+        "record" => ("minutes", record(panel, &visit)),
+        "stop_recording" => ("minutes", panel.client.stop_recording().and_then(|()| go_to("/library"))),
         _ => return Err(super::unknown_act()),
     };
     done.or_else(|fault| page(panel, visit.blaming(field, &fault)))
@@ -84,6 +89,16 @@ fn analyse(panel: &Panel, visit: &Visit) -> Result<Response> {
     let started = panel.client.start(Caller::Remote, visit.field("source").trim().as_ref(), options, false)?;
     let moment = started.linked_at.map(|at| at.as_secs_f64().to_string()).unwrap_or_default();
     go_to(address(&format!("/videos/{}", started.job.video), &[("t", &moment)]).trim_end_matches('?'))
+}
+
+fn record(panel: &Panel, visit: &Visit) -> Result<Response> {
+    let minutes =
+        visit.field("minutes").trim().replace(',', ".").parse::<f64>().ok().filter(|minutes| minutes.is_finite());
+    let minutes = minutes.ok_or_else(|| Code::InvalidArgument.because("Give the number of minutes to record."))?;
+    panel
+        .client
+        .record(visit.field("camera").as_ref(), Time::from_secs_f64(minutes * 60.0))
+        .and_then(|()| go_to("/library"))
 }
 
 fn add_folder(panel: &Panel, folder: &Path) -> Result<Response> {

@@ -7,8 +7,8 @@ use askama::Template;
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 use chrono::Utc;
-use engine::{Channel, Check, Installed, Restored};
-use models::{Model, Models};
+use engine::{Channel, Check, Installed, Restored, Standing};
+use models::{Model, Need};
 use tokio::runtime::Handle;
 
 use crate::streaming::{self, Upload, download};
@@ -20,9 +20,17 @@ use crate::{Panel, Result};
 struct Maintenance<'a> {
     v: &'a Visit,
     checks: Vec<Check>,
-    /// Each with whether it is here.
-    models: Vec<(&'static models::Entry, bool)>,
+    /// Each with why it could not be fetched, if that is so.
+    models: Vec<(Model, Standing, Option<String>)>,
     yt_dlp: Option<Installed>,
+}
+
+impl Maintenance<'_> {
+    /// A download that has just been asked for may not have begun.
+    fn is_changing(&self) -> bool {
+        self.v.field("done") == "fetching"
+            || self.models.iter().any(|(_, standing, _)| matches!(standing, Standing::Fetching(_)))
+    }
 }
 
 pub fn page(panel: &Panel, visit: Visit) -> Result<Response> {
@@ -30,14 +38,17 @@ pub fn page(panel: &Panel, visit: Visit) -> Result<Response> {
 }
 
 fn page_with(panel: &Panel, v: &Visit, checks: Vec<Check>) -> Result<Response> {
-    let folder = Models::new(panel.settings.models.clone());
+    let stock = panel.client.stock();
     // Asking for its version would fetch it.
-    let yt_dlp =
-        (folder.has(Model::YtDlp) && folder.has(Model::YtDlpEjs)).then(|| panel.client.yt_dlp().ok()).flatten();
+    let yt_dlp = [Model::YtDlp, Model::YtDlpEjs]
+        .iter()
+        .all(|&model| stock.standing(model) == Standing::Ready)
+        .then(|| panel.client.yt_dlp().ok())
+        .flatten();
     show(Maintenance {
         v,
         checks,
-        models: Model::all().map(|model| (model.entry(), folder.has(model))).collect(),
+        models: Model::all().map(|model| (model, stock.standing(model), stock.why_unreachable(model))).collect(),
         yt_dlp,
     })
 }
@@ -56,7 +67,22 @@ pub fn act(panel: &Panel, visit: Visit) -> Result<Response> {
             );
             return Ok(download("video-evidence-report", "txt", report));
         }
-        "models" => ("models", fetch_models(panel).map(|()| "fetched")),
+        "fetch" => (
+            "models",
+            visit
+                .field("model")
+                .parse()
+                .map(|model| client.stock().fetch_in_background(model))
+                .map(|()| "fetching#models"),
+        ),
+        "remove" => (
+            "models",
+            visit.field("model").parse().and_then(|model| client.stock().remove(model)).map(|()| "removed#models"),
+        ),
+        "import" => (
+            "folder",
+            client.stock().import(visit.field("folder").trim().trim_matches('"').as_ref()).map(|_| "imported"),
+        ),
         "update" => (
             "yt_dlp",
             client.update_yt_dlp(Channel::Stable).map(|updated| if updated.is_new { "updated" } else { "newest" }),
@@ -73,12 +99,6 @@ pub fn act(panel: &Panel, visit: Visit) -> Result<Response> {
 fn checks(panel: &Panel, live: bool) -> Result<Vec<Check>> {
     let diagnosis = panel.client.doctor(live)?;
     Ok([diagnosis.checks, Handle::current().block_on(panel.ways.checks()), diagnosis.sites].concat())
-}
-
-/// One that cannot be had does not keep the others away.
-fn fetch_models(panel: &Panel) -> Result<()> {
-    let models = Models::new(panel.settings.models.clone());
-    Model::all().map(|model| models.fetch(model, &|_| {})).fold(Ok(()), Result::and)
 }
 
 pub fn back_up(panel: &Arc<Panel>, _: Visit, _: Request) -> Result<Response> {

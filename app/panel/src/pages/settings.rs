@@ -12,7 +12,7 @@ use crate::{Panel, Result};
 
 /// For the page that waits for the restart to be sent.
 const BEFORE_RESTART: Duration = Duration::from_millis(300);
-const KEYS: [&str; 12] = [
+const KEYS: [&str; 13] = [
     "evidence_quota",
     "media_quota",
     "retention_days",
@@ -21,6 +21,7 @@ const KEYS: [&str; 12] = [
     "extra_sites",
     "update_yt_dlp",
     "speech_engine",
+    "fetch_better_models",
     "threads",
     "describe_url",
     "describe_model",

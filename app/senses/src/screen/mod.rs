@@ -9,11 +9,12 @@ mod recogniser;
 mod regions;
 mod suspects;
 mod tracker;
+mod unread;
 
 use evidence::signal::{Reading, Rgb};
 use evidence::{Fault, Rect};
 
-pub use ocr::Ocr;
+pub use ocr::{Ocr, TextModels};
 pub use tracker::{Tracker, read_still};
 
 /// The text models, wherever they run.

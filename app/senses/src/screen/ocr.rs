@@ -1,57 +1,72 @@
-//! The PP-OCRv6 models: small alone, or tiny with small for a second opinion.
+//! The PP-OCR models: v6 small alone, or tiny with small for a second opinion; and others for the scripts that those lack.
 
 use std::sync::Arc;
 
+use evidence::screen::UNREAD;
 use evidence::signal::{Reading, Rgb};
 use evidence::{Rect, Size};
-use models::Model;
+use models::{Kit, Model};
 use ort::value::Tensor;
 
 use super::detector;
 use super::recogniser::Recogniser;
-use crate::runtime::{Lazy, Network};
+use crate::runtime::{Loaded, Network};
 use crate::{Result, Runtime};
 
 /// Tiny's reading stands only if it was this sure at every point of the line.
 const TINY_IS_SURE: f32 = 0.7;
+/// Under this, small may have taken another script's letters for those that they look like.
+const SMALL_IS_SURE: f32 = 0.85;
 
-pub struct Ocr {
-    runtime: Arc<Runtime>,
-    tiny_detector: Lazy<Network>,
-    small_detector: Lazy<Network>,
-    tiny: Lazy<Recogniser>,
-    small: Lazy<Recogniser>,
+#[derive(Default)]
+pub struct TextModels {
+    detectors: Loaded<Network>,
+    recognisers: Loaded<Recogniser>,
 }
 
-impl Ocr {
-    pub fn new(runtime: Arc<Runtime>) -> Self {
-        let (tiny_detector, small_detector, tiny, small) = Default::default();
-        Self { runtime, tiny_detector, small_detector, tiny, small }
+pub struct Ocr<'a> {
+    pub runtime: &'a Runtime,
+    pub loaded: &'a TextModels,
+    pub kit: &'a Kit,
+}
+
+impl Ocr<'_> {
+    pub fn detect(&self, picture: &Rgb, tiny_first: bool) -> Result<Vec<Rect>> {
+        let model =
+            if tiny_first && self.kit.has(Model::OcrTinyDetector) { Model::OcrTinyDetector } else { Model::OcrSmall };
+        let load = || Network::published(self.runtime, self.kit, model, "detector.onnx").map(Arc::new);
+        detector::detect(&*self.loaded.detectors.get(model, load)?, picture)
     }
 
-    pub fn detect(&self, picture: &Rgb, tiny_first: bool) -> Result<Vec<Rect>> {
-        let (slot, model) = if tiny_first {
-            (&self.tiny_detector, Model::OcrTinyDetector)
-        } else {
-            (&self.small_detector, Model::OcrSmall)
-        };
-        let network = slot.get(|| {
-            Ok(Network::new(&self.runtime, self.runtime.models.path(model, "detector.onnx"))?
-                .for_each_lane(&self.runtime))
-        })?;
-        detector::detect(&network, picture)
+    /// The reading, and how sure the model was at its weakest point.
+    pub fn read_with(&self, model: Model, line: &Rgb) -> Result<(Reading, f32)> {
+        self.loaded.recognisers.get(model, || Recogniser::load(self.runtime, self.kit, model).map(Arc::new))?.read(line)
     }
 
     pub fn recognise(&self, line: &Rgb, tiny_first: bool) -> Result<Reading> {
-        if tiny_first {
-            let tiny = self.tiny.get(|| Recogniser::load(&self.runtime, Model::OcrTinyRecogniser))?;
-            let (reading, weakest) = tiny.read(line)?;
-            if weakest >= TINY_IS_SURE {
+        if tiny_first && self.kit.has(Model::OcrTinyRecogniser) {
+            let (reading, weakest) = self.read_with(Model::OcrTinyRecogniser, line)?;
+            if weakest >= TINY_IS_SURE && !reading.text.contains(UNREAD) {
                 return Ok(reading);
             }
         }
-        Ok(self.small.get(|| Recogniser::load(&self.runtime, Model::OcrSmall))?.read(line)?.0)
+        let mut best = self.read_with(Model::OcrSmall, line)?.0;
+        for model in Model::SCRIPT_READERS.into_iter().filter(|&model| self.kit.has(model)) {
+            let has_gaps = best.text.contains(UNREAD);
+            if has_gaps || best.confidence < SMALL_IS_SURE {
+                let (other, _) = self.read_with(model, line)?;
+                let is_sure = other.confidence >= SMALL_IS_SURE && !other.text.contains(UNREAD);
+                if is_sure && other.text.contains(|c| is_in_script_of(model, c)) {
+                    best = other;
+                }
+            }
+        }
+        Ok(best)
     }
+}
+
+fn is_in_script_of(reader: Model, c: char) -> bool {
+    if reader == Model::OcrKorean { matches!(c, '\u{ac00}'..='\u{d7a3}') } else { matches!(c, '\u{400}'..='\u{52f}') }
 }
 
 /// As the models take it: blue, green and red planes, each less its mean and over its deviation, grown to `size`

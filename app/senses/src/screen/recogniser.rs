@@ -1,11 +1,10 @@
 //! Reads one line of text.
 
-use std::sync::Arc;
-
 use evidence::Size;
 use evidence::matching::{is_cjk, one_line};
+use evidence::screen::UNREAD;
 use evidence::signal::{Reading, Rgb};
-use models::Model;
+use models::{Kit, Model};
 use yaml_rust2::YamlLoader;
 
 use super::LINE_HEIGHT;
@@ -14,6 +13,10 @@ use crate::{Result, Runtime, SenseError, peak};
 
 /// The model gives a character that only means the same far less than this.
 const WAVERING: f32 = 0.002;
+
+/// The confidence of a line with unread print: enough to count, and less than any whole reading that is not in doubt.
+const PARTLY_READ: f32 = 0.65;
+const SURE_BESIDE_UNREAD: f32 = 0.85;
 
 struct Letter<'a> {
     text: char,
@@ -30,11 +33,10 @@ pub struct Recogniser {
 }
 
 impl Recogniser {
-    pub fn load(runtime: &Arc<Runtime>, model: Model) -> Result<Self> {
-        let network = Network::new(runtime, runtime.models.path(model, "recogniser.onnx"))?.for_each_lane(runtime);
+    pub fn load(runtime: &Runtime, kit: &Kit, model: Model) -> Result<Self> {
+        let network = Network::published(runtime, kit, model, "recogniser.onnx")?;
         let characters: Vec<String> = if model == Model::OcrSmall {
-            let listed = network.with_session(|session| Ok(session.metadata()?.custom("character")))?;
-            listed.unwrap_or_default().lines().map(str::to_owned).collect()
+            network.metadata("character")?.lines().map(str::to_owned).collect()
         } else {
             let settings = std::fs::read_to_string(runtime.models.path(model, "recogniser.yml"))?;
             let settings = YamlLoader::load_from_str(&settings).map_err(SenseError::load)?;
@@ -66,8 +68,22 @@ impl Recogniser {
             }
         }
         self.settle_twins(&mut letters);
-        let text = spaced(&letters);
-        let confidence = sureness.iter().sum::<f32>() / sureness.len().max(1) as f32;
+        let mut confidence = sureness.iter().sum::<f32>() / sureness.len().max(1) as f32;
+        let pixels_a_column = size.width as f32 / columns.len() as f32;
+        let read = letters.iter().filter(|letter| letter.text != ' ').map(|letter| letter.place * pixels_a_column);
+        let unread = super::unread::stretches(line, read);
+        for middle in &unread {
+            let place = middle / pixels_a_column;
+            let index = letters.partition_point(|letter| letter.place < place);
+            letters.splice(index..index, [' ', UNREAD, ' '].map(|text| Letter { text, place, chances: &[] }));
+        }
+        let mut text = spaced(&letters);
+        if !unread.is_empty() {
+            // Beside a script that the model lacks, what it is unsure of is that script.
+            let kept =
+                text.split_whitespace().filter(|_| confidence >= SURE_BESIDE_UNREAD).collect::<Vec<_>>().join(" ");
+            (text, confidence) = (if kept.is_empty() { UNREAD.into() } else { kept }, PARTLY_READ);
+        }
         Ok((Reading { text: one_line(text.trim()), confidence }, weakest))
     }
 

@@ -1,7 +1,7 @@
 //! Follows the lines on screen from look to look, and calls the models only for what has changed.
 
 use evidence::matching::same;
-use evidence::screen::Sighting;
+use evidence::screen::{Sighting, UNREAD};
 use evidence::signal::{Planes, Reading, Rgb};
 use evidence::{Fault, Rect, Span, Time};
 
@@ -226,6 +226,10 @@ impl Tracker {
 
     fn admit(&mut self, at: Time, area: Rect, Reading { text, confidence }: Reading) {
         let anchors = Anchors::new(area, &self.now, &self.before);
+        // With no letters to vouch for it, only standing still tells print from a pattern in the picture.
+        if !anchors.steady && text.chars().eq([UNREAD]) {
+            return;
+        }
         let mut replaced: Vec<Line> =
             self.lines.extract_if(.., |line| is_one_place(line.sighting.area, area)).collect();
         if let [old] = replaced.as_mut_slice() {

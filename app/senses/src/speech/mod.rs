@@ -1,11 +1,17 @@
 //! Speech: find the voice, tell its language, recognise it, and keep only what can be trusted.
 
 mod align;
+mod attentive;
+mod features;
 mod graph;
-mod mel;
+mod parakeet;
 mod pieces;
 mod recogniser;
+mod rewriting;
 mod search;
+mod sense_voice;
+#[cfg(test)]
+mod stand_ins;
 mod transformer;
 mod vocabulary;
 mod voice;
@@ -14,22 +20,22 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use evidence::engines::{Routing, SpeechEngine};
 use evidence::matching::is_cjk;
 use evidence::signal::Sound;
-use evidence::speech::{Heard, SAMPLE_RATE, SpeechEngine, Utterance, Word, time_of};
+use evidence::speech::{Heard, SAMPLE_RATE, Tags, Utterance, Word, samples_in, time_of};
 use evidence::{Span, Time};
+use models::{Kit, Model};
 
-use crate::runtime::Lazy;
+use crate::runtime::Loaded;
 use crate::{Result, Runtime};
 pub(crate) use graph::operators;
 use pieces::Part;
-pub use recogniser::prepare;
-use recogniser::{Identified, Recognised, Recogniser, WHISPER_WINDOW};
+use recogniser::{Identified, Recognised, Recogniser};
+pub use rewriting::rewrite;
 use voice::{FRAME, Voice, VoiceDetector, is_silent};
 
-/// Lengths are in samples. Moonshine is most accurate on pieces of about this.
-const MOONSHINE_PIECE: usize = 14 * SAMPLE_RATE;
-/// Each turn of speech has its language checked on a short excerpt, and on a long one if that disagrees with the
+/// Lengths are in samples. Each turn of speech has its language checked on a short excerpt, and on a long one if that disagrees with the
 /// video's.
 const TURN_PAUSE: usize = SAMPLE_RATE * 7 / 10;
 const LONGEST_TURN: usize = 10 * SAMPLE_RATE;
@@ -42,6 +48,9 @@ const GUESSWORK: f32 = -1.0;
 /// Under this mean probability the voice detector may have been fooled by music.
 const CLEAR_VOICE: f32 = 0.85;
 
+/// Shorter sound between sentences is breath and room tone.
+const SHORTEST_EVENT: Time = Time::ms(1500);
+
 /// What is known of the language before listening.
 #[derive(Clone, Copy)]
 pub enum Expected<'a> {
@@ -51,16 +60,29 @@ pub enum Expected<'a> {
 }
 
 /// Each model loads when it is first needed, so silence loads none.
-pub struct Listener {
-    runtime: Arc<Runtime>,
-    detector: Lazy<VoiceDetector>,
-    whisper: Lazy<Recogniser>,
-    moonshine: Lazy<Recogniser>,
+#[derive(Default)]
+pub struct SpeechModels {
+    detector: Loaded<VoiceDetector>,
+    recognisers: Loaded<dyn Recogniser>,
 }
 
-impl Listener {
-    pub fn new(runtime: Arc<Runtime>) -> Self {
-        Self { runtime, detector: Lazy::default(), whisper: Lazy::default(), moonshine: Lazy::default() }
+pub struct Listener<'a> {
+    pub runtime: &'a Runtime,
+    pub loaded: &'a SpeechModels,
+    pub kit: &'a Kit,
+}
+
+impl Listener<'_> {
+    /// The share of the sound that the detector takes for a voice.
+    pub fn try_detector(&self, samples: &[f32]) -> Result<f32> {
+        let voice = self.voice(samples)?;
+        Ok(voice.mean(0..voice.0.len()))
+    }
+
+    /// What one engine makes of English, with nothing before or after it.
+    pub fn try_engine(&self, engine: SpeechEngine, samples: &[f32]) -> Result<String> {
+        let recognised = self.recogniser(engine)?.recognise(&[samples.to_vec()], "en", true)?;
+        Ok(recognised.into_iter().flat_map(|recognised| recognised.words).map(|(text, _)| text).collect())
     }
 
     /// The best place to cut, leaving out the edges, where the detector has not settled.
@@ -80,14 +102,8 @@ impl Listener {
         Ok(self.examine(&parts, &sound.samples, LONG_EXCERPT)?.languages)
     }
 
-    /// `engine`, if given, is used whatever the language. With `all_sound`, whatever is audible counts as a voice.
-    pub fn hear(
-        &self,
-        sound: &Sound,
-        expected: Expected,
-        engine: Option<SpeechEngine>,
-        all_sound: bool,
-    ) -> Result<Heard> {
+    /// With `all_sound`, whatever is audible counts as a voice.
+    pub fn hear(&self, sound: &Sound, expected: Expected, routing: Routing, all_sound: bool) -> Result<Heard> {
         let samples = &sound.samples;
         let mut voice = self.voice(samples)?;
         for (chance, _) in
@@ -99,14 +115,14 @@ impl Listener {
         let mut heard = Heard { anti_phase: sound.anti_phase, damaged: sound.damaged.clone(), ..Heard::default() };
         let mut voiced = Vec::new();
         for (language, parts) in self.by_language(&parts, samples, expected)? {
-            let engine = engine.unwrap_or(SpeechEngine::for_language(&language));
             voiced.extend(parts.iter().map(|part| part.padded.clone()));
-            if engine == SpeechEngine::MoonshineBase && language != "en" {
-                heard.unclear.extend(parts.iter().map(|part| span(sound, &part.voice)));
-                continue;
+            match self.kit.first_of(routing.engines(&language)).filter(|engine| engine.knows(&language)) {
+                Some(engine) => {
+                    let is_certain = matches!(expected, Expected::Certain(_));
+                    self.transcribe(sound, &parts, (&language, is_certain), engine, &mut heard)?;
+                }
+                None => heard.unclear.extend(parts.iter().map(|part| span(sound, &part.voice))),
             }
-            let longest = if engine == SpeechEngine::WhisperBase { WHISPER_WINDOW } else { MOONSHINE_PIECE };
-            self.transcribe(sound, pieces::up_to(&parts, longest), &language, engine, &mut heard)?;
         }
         heard.utterances.sort_by_key(|utterance| utterance.words[0].start);
         let blocks =
@@ -116,19 +132,38 @@ impl Listener {
                 && !voiced.iter().any(|voice| voice.start < block.end && block.start < voice.end)
         };
         heard.other_sound = Span::joined(blocks.filter(other).map(|block| span(sound, &block)), Time::ZERO);
+        if let Expected::Likely(language) | Expected::Certain(language) = expected
+            && self.kit.first_of(routing.engines(language)) == Some(SpeechEngine::SenseVoice)
+        {
+            heard.tags.extend(self.events(sound, &heard.other_sound, language)?);
+        }
         Ok(heard)
+    }
+
+    /// What SenseVoice calls the sound in which there is no voice. Any words that it finds there are invented.
+    fn events(&self, sound: &Sound, spans: &[Span], language: &str) -> Result<Vec<Tags>> {
+        let mut tags = Vec::new();
+        for &Span { start, end } in spans.iter().filter(|span| span.length() >= SHORTEST_EVENT) {
+            let samples = sound.samples[samples_in(start - sound.start)..samples_in(end - sound.start)].to_vec();
+            let found = self.recogniser(SpeechEngine::SenseVoice)?.recognise(&[samples], language, false)?;
+            let events = found.into_iter().filter_map(|found| found.event);
+            tags.extend(events.map(|event| Tags { start, end, emotion: None, event: Some(event) }));
+        }
+        Ok(tags)
     }
 
     fn voice(&self, samples: &[f32]) -> Result<Voice> {
         if is_silent(samples) {
             return Ok(Voice(vec![0.0; samples.len().div_ceil(FRAME)]));
         }
-        self.detector.get(|| VoiceDetector::load(&self.runtime))?.listen(samples)
+        self.loaded
+            .detector
+            .get(Model::SileroVad, || VoiceDetector::load(self.runtime, self.kit).map(Arc::new))?
+            .listen(samples)
     }
 
-    fn recogniser(&self, engine: SpeechEngine) -> Result<Arc<Recogniser>> {
-        let slot = if engine == SpeechEngine::WhisperBase { &self.whisper } else { &self.moonshine };
-        slot.get(|| Recogniser::load(&self.runtime, engine))
+    fn recogniser(&self, engine: SpeechEngine) -> Result<Arc<dyn Recogniser>> {
+        self.loaded.recognisers.get(engine.into(), || recogniser::load(self.runtime, self.kit, engine))
     }
 
     fn examine(&self, piece: &[Part], samples: &[f32], excerpt: usize) -> Result<Identified> {
@@ -186,16 +221,17 @@ impl Listener {
     fn transcribe(
         &self,
         sound: &Sound,
-        mut pending: Vec<&[Part]>,
-        language: &str,
+        parts: &[Part],
+        (language, is_certain): (&str, bool),
         engine: SpeechEngine,
         heard: &mut Heard,
     ) -> Result<()> {
         let recogniser = self.recogniser(engine)?;
+        let mut pending = pieces::up_to(parts, recogniser.longest_piece());
         while !pending.is_empty() {
             let sounds: Vec<Vec<f32>> = pending.iter().map(|piece| pieces::sound(piece, &sound.samples)).collect();
-            let results = recogniser.recognise(&sounds, language)?;
-            for (piece, Recognised { words, likelihood, ran_away }) in
+            let results = recogniser.recognise(&sounds, language, is_certain)?;
+            for (piece, Recognised { words, likelihood, ran_away, language: told, emotion, event }) in
                 std::mem::take(&mut pending).into_iter().zip(results)
             {
                 let (mut accounted, mut reached) = (vec![SAMPLE_RATE * 8 / 10; piece.len()], Time::ZERO);
@@ -220,11 +256,16 @@ impl Listener {
                 if ran_away || guessed || words.is_empty() || skipped {
                     heard.unclear.extend(piece.iter().map(|part| span(sound, &part.voice)));
                 }
+                if emotion.is_some() || event.is_some() {
+                    let Span { start, end } = span(sound, &(piece[0].voice.start..piece[piece.len() - 1].voice.end));
+                    heard.tags.push(Tags { start, end, emotion, event });
+                }
                 if !guessed && !words.is_empty() {
+                    let language = told.unwrap_or_else(|| language.to_owned());
                     if language == "zh" {
                         simplify(&mut words);
                     }
-                    heard.utterances.push(Utterance { language: language.to_owned(), engine, words });
+                    heard.utterances.push(Utterance { language, engine, words });
                 }
             }
         }

@@ -1,12 +1,12 @@
 //! Runs the three graphs of [`super::graph`].
 
 use std::ops::Range;
-use std::sync::Arc;
 
+use models::Kit;
 use ort::session::SessionInputValue;
 use ort::value::{DynValue, Tensor, TensorRef};
 
-use super::graph::{self, Architecture, HEADS};
+use super::graph::Architecture;
 use crate::runtime::Network;
 use crate::{Result, Runtime};
 
@@ -45,9 +45,9 @@ pub struct Step {
 }
 
 impl Transformer {
-    pub fn load(runtime: &Arc<Runtime>, architecture: Architecture) -> Result<Self> {
-        let folder = graph::prepare(&runtime.models, &architecture)?;
-        let network = |name: &str| Network::new(runtime, folder.join(name).with_extension("onnx"));
+    pub fn load(runtime: &Runtime, kit: &Kit, architecture: Architecture) -> Result<Self> {
+        let model = architecture.model;
+        let network = |name: &str| Network::rewritten(runtime, kit, model, name);
         Ok(Self {
             architecture,
             encoder: network("encoder")?,
@@ -64,7 +64,7 @@ impl Transformer {
     }
 
     pub fn begin(&self, encoded: &[Vec<f32>]) -> Result<Decoding<'_>> {
-        let Architecture { width, layers, .. } = self.architecture;
+        let Architecture { width, heads, decoder_layers, .. } = self.architecture;
         let mut frames = 0;
         let mut sounds = Vec::new();
         for sound in encoded {
@@ -73,12 +73,12 @@ impl Transformer {
         }
         let memory = self.memory.run(&[Tensor::from_array(([1, frames, width], encoded.concat()))?.into()])?;
         // The past starts with one slot that nothing sees, so that no tensor is ever empty.
-        let unseen = |_| Ok(Tensor::from_array(([HEADS, 1, width / HEADS], vec![0f32; width]))?.into_dyn());
+        let unseen = |_| Ok(Tensor::from_array(([heads, 1, width / heads], vec![0f32; width]))?.into_dyn());
         Ok(Decoding {
             transformer: self,
             memory,
             sounds,
-            past: (0..layers * 2).map(unseen).collect::<Result<_>>()?,
+            past: (0..decoder_layers * 2).map(unseen).collect::<Result<_>>()?,
             slots: 1,
         })
     }

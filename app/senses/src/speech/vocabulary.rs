@@ -38,6 +38,10 @@ impl Vocabulary {
         Ok(Self(tokens))
     }
 
+    pub fn of_sentence_pieces(pieces: &[String]) -> Self {
+        Self(pieces.iter().map(|piece| from_sentence_piece(piece)).collect())
+    }
+
     pub fn is_text(&self, token: u32) -> bool {
         self.0.get(token as usize).is_some_and(|bytes| !bytes.is_empty())
     }
@@ -74,6 +78,12 @@ impl Vocabulary {
     }
 }
 
+/// From sherpa-onnx's `tokens.txt`, whose lines are a piece and its number, in order.
+pub fn listed_tokens(path: &Path) -> Result<Vec<String>> {
+    let piece = |line: &str| line.rsplit_once(' ').map_or(line, |(piece, _)| piece).to_owned();
+    Ok(std::fs::read_to_string(path)?.lines().map(piece).collect())
+}
+
 /// GPT-2's tables write the bytes that do not print as the characters from U+0100 on, in order.
 fn from_printable(piece: &str) -> Vec<u8> {
     let byte = |c: char| match c as u32 {
@@ -88,7 +98,7 @@ fn from_printable(piece: &str) -> Vec<u8> {
 fn from_sentence_piece(piece: &str) -> Vec<u8> {
     match piece.strip_prefix("<0x").and_then(|hex| u8::from_str_radix(hex.strip_suffix('>')?, 16).ok()) {
         Some(byte) => vec![byte],
-        None if ["<unk>", "<s>", "</s>"].contains(&piece) => Vec::new(),
+        None if ["<unk>", "<s>", "</s>", "<pad>", "<blk>"].contains(&piece) || piece.starts_with("<|") => Vec::new(),
         None => piece.replace('▁', " ").into_bytes(),
     }
 }

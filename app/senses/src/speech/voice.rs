@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use models::Model;
+use models::{Kit, Model};
 use ort::value::Tensor;
 
 use crate::runtime::Network;
@@ -32,8 +32,8 @@ pub fn is_silent(samples: &[f32]) -> bool {
 }
 
 impl VoiceDetector {
-    pub fn load(runtime: &Runtime) -> Result<Self> {
-        Ok(Self(Network::new(runtime, runtime.models.path(Model::SileroVad, "model.onnx"))?.for_each_lane(runtime)))
+    pub fn load(runtime: &Runtime, kit: &Kit) -> Result<Self> {
+        Network::published(runtime, kit, Model::SileroVad, "model.onnx").map(Self)
     }
 
     pub fn listen(&self, samples: &[f32]) -> Result<Voice> {

@@ -125,6 +125,7 @@ impl Sites {
         let ours = [&program.python.executable, &program.python.prefix, &program.folder, &self.settings.script_runtime];
         let readable = ours.into_iter().chain(&self.settings.extra_ca).cloned().chain(SYSTEM_FILES.map(PathBuf::from));
         Confinement {
+            devices: Vec::new(),
             freedom: Freedom::Run,
             readable: readable.collect(),
             writable: vec![folder.into(), "/dev/null".into()],

@@ -1,7 +1,9 @@
-//! Loads the driver of each device that is there or that appears.
+//! Loads the driver of each device that is there or that appears, and gives the server those for picture and sound.
 
 use std::collections::BTreeSet;
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::lchown;
+use std::path::PathBuf;
 
 use rustix::io::Errno;
 use rustix::net::netlink::{KOBJECT_UEVENT, SocketAddrNetlink};
@@ -9,6 +11,7 @@ use rustix::net::{AddressFamily, RecvFlags, SocketFlags, SocketType, recv};
 
 use super::log;
 use super::tools::{attribute, entries, run, tool};
+use crate::layout::USER;
 use crate::{Explain, Result};
 
 const KERNEL_EVENTS: u32 = 1;
@@ -56,6 +59,18 @@ pub fn load_drivers() {
     load(present());
 }
 
+/// There is no udev, and the kernel makes every node root's.
+fn hand_over_media_devices() {
+    let nodes = ["/dev", "/dev/dri", "/dev/snd"].into_iter().flat_map(entries);
+    let is_media = |node: &PathBuf| {
+        ["/dev/video", "/dev/dri/renderD", "/dev/snd/"].iter().any(|start| node.to_string_lossy().starts_with(start))
+    };
+    for node in nodes.filter(is_media) {
+        // It may have been unplugged again.
+        let _ = lchown(node, Some(USER), Some(USER));
+    }
+}
+
 fn present() -> BTreeSet<String> {
     let devices = entries("/sys/bus").into_iter().flat_map(|bus| entries(bus.join("devices")));
     // A button's driver for events is found by the second kind.
@@ -70,4 +85,5 @@ fn load(aliases: BTreeSet<String>) {
     {
         log(fault.message);
     }
+    hand_over_media_devices();
 }

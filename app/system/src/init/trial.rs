@@ -92,6 +92,7 @@ fn analyse_clip() -> Result<String> {
     fs::create_dir_all(SCRATCH).and_then(|()| chown(SCRATCH, Some(USER), Some(USER))).or_say("Its self-test failed")?;
     let mut analyze = server::command();
     analyze.env("VIDEO_EVIDENCE_DATA", SCRATCH).env("VIDEO_EVIDENCE_KEEP_FREE", "4 MB");
+    analyze.env("VIDEO_EVIDENCE_FETCH_BETTER_MODELS", "false");
     let analysed = run(analyze.args(["analyze", "--json", &format!("{SHARE}/self-test/clip.mp4")]), 0..=0);
     analysed.map_err(|fault| fault.code.because(format!("Its self-test failed. {}", fault.message)))
 }

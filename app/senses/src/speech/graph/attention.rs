@@ -10,10 +10,8 @@ use ort::operator::{
 };
 use ort::value::TensorElementType::{Float32, Int8, Int64};
 
-use super::HEADS;
-
 pub const DOMAIN: &str = "video-evidence";
-/// (queries, keys, reach) to scores, shaped [heads, tokens, most frames].
+/// (queries shaped [heads, tokens, head width], keys, reach) to scores, shaped [heads, tokens, most frames].
 pub const SCORE: &str = "ScoreMemory";
 /// (attention, values, reach) to what was gathered, shaped [1, tokens, channels].
 pub const GATHER: &str = "GatherMemory";
@@ -49,20 +47,22 @@ fn compute(context: &ComputeContext, scoring: bool) -> ort::Result<()> {
     let missing = || ort::Error::new("a tensor is missing");
     let [given, memory, reach] = [0, 1, 2].map(|index| context.input(index)?.ok_or_else(missing));
     let (given, memory, reach) = (given?, memory?, reach?);
-    let (given, (shape, memory)) = (given.try_extract_tensor::<f32>()?.1, memory.try_extract_tensor::<i8>()?);
+    let ((given_shape, given), (shape, memory)) =
+        (given.try_extract_tensor::<f32>()?, memory.try_extract_tensor::<i8>()?);
     let reach = reach.try_extract_tensor::<i64>()?.1.as_chunks::<2>().0;
-    let (channels, frames, tokens) = (shape[0] as usize, shape[1] as usize, reach.len());
-    let (width, most) = (channels / HEADS, reach.iter().map(|reach| reach[1] as usize).max().unwrap_or(0));
+    let (heads, channels, frames, tokens) =
+        (given_shape[0] as usize, shape[0] as usize, shape[1] as usize, reach.len());
+    let (width, most) = (channels / heads, reach.iter().map(|reach| reach[1] as usize).max().unwrap_or(0));
     let mut output =
-        context.output(0, if scoring { [HEADS, tokens, most] } else { [1, tokens, channels] })?.ok_or_else(missing)?;
+        context.output(0, if scoring { [heads, tokens, most] } else { [1, tokens, channels] })?.ok_or_else(missing)?;
     let output = output.try_extract_tensor_mut::<f32>()?.1;
-    for head in 0..HEADS {
+    for head in 0..heads {
         for (token, &[first, count]) in reach.iter().enumerate() {
             let rows = &memory[head * width * frames + first as usize..];
             let (by_channel, by_frame) = (token * channels + head * width, (head * tokens + token) * most);
             if scoring {
                 let (own, beyond) = output[by_frame..][..most].split_at_mut(count as usize);
-                score(&given[by_channel..][..width], rows, frames, own);
+                score(&given[(head * tokens + token) * width..][..width], rows, frames, own);
                 beyond.fill(f32::MIN);
             } else {
                 gather(&given[by_frame..][..count as usize], rows, frames, &mut output[by_channel..][..width]);

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use prost::Message;
 
@@ -110,27 +110,48 @@ impl Graph {
         self.op("Transpose", &[value], &[Attribute::Ints("perm", order)])
     }
 
-    /// Writes `NAME.onnx` and `NAME.weights`.
     pub fn save(mut self, folder: &Path, name: &str) -> Result<()> {
-        let location = format!("{name}.weights");
-        let (mut weights, mut offset) = (File::create(folder.join(&location))?, 0);
-        for tensor in self.0.initializer.iter_mut().filter(|tensor| tensor.raw_data.len() >= PAGE) {
-            let bytes = std::mem::take(&mut tensor.raw_data);
-            let padded = bytes.len().next_multiple_of(PAGE);
-            weights.write_all(&bytes)?;
-            weights.write_all(&vec![0; padded - bytes.len()])?;
-            let place =
-                [("location", location.clone()), ("offset", offset.to_string()), ("length", bytes.len().to_string())];
-            tensor.external_data = place.map(|(key, value)| StringStringEntryProto { key: key.into(), value }).into();
-            tensor.is_external = true;
-            offset += padded;
-        }
+        let mut weights = WeightsFile::create(folder, name)?;
+        self.0.initializer.iter_mut().try_for_each(|tensor| weights.take_if_large(tensor).map(drop))?;
         self.0.name = name.into();
         let opset_import = [("", 17), (FUSED_DOMAIN, 1), (attention::DOMAIN, 1)]
             .map(|(domain, version)| OperatorSetIdProto { domain: domain.into(), version });
-        let model = ModelProto { ir_version: 8, opset_import: opset_import.into(), graph: Some(self.0) };
-        let mut graph = File::create(folder.join(format!("{name}.onnx")))?;
+        weights.finish(&ModelProto { ir_version: 8, opset_import: opset_import.into(), graph: Some(self.0) })
+    }
+}
+
+/// `NAME.weights`, beside `NAME.onnx`.
+pub struct WeightsFile {
+    file: File,
+    path: PathBuf,
+    length: usize,
+}
+
+impl WeightsFile {
+    pub fn create(folder: &Path, name: &str) -> Result<Self> {
+        let path = folder.join(name).with_extension("weights");
+        Ok(Self { file: File::create(&path)?, path, length: 0 })
+    }
+
+    /// Says whether it has.
+    pub fn take_if_large(&mut self, tensor: &mut TensorProto) -> Result<bool> {
+        if tensor.raw_data.len() < PAGE {
+            return Ok(false);
+        }
+        let mut bytes = std::mem::take(&mut tensor.raw_data);
+        let location = self.path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let place = [("location", location), ("offset", self.length.to_string()), ("length", bytes.len().to_string())];
+        tensor.external_data = place.map(|(key, value)| StringStringEntryProto { key: key.into(), value }).into();
+        tensor.is_external = true;
+        bytes.resize(bytes.len().next_multiple_of(PAGE), 0);
+        self.length += bytes.len();
+        Ok(self.file.write_all(&bytes).map(|()| true)?)
+    }
+
+    /// Writes the graph.
+    pub fn finish(self, model: &impl Message) -> Result<()> {
+        let mut graph = File::create(self.path.with_extension("onnx"))?;
         graph.write_all(&model.encode_to_vec())?;
-        Ok(weights.sync_all().and(graph.sync_all())?)
+        Ok(self.file.sync_all().and(graph.sync_all())?)
     }
 }

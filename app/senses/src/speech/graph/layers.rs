@@ -1,11 +1,13 @@
 //! The two transformers, layer by layer. Activations are shaped [1, tokens, width].
 
+use models::Form;
+
 use super::attention::{GATHER, SCORE};
 use super::builder::Attribute::{Float, Int, Ints};
 use super::builder::{Graph, Value};
 use super::proto::DataType;
 use super::weights::{Quantised, Weights};
-use super::{Architecture, Family, HEADS};
+use super::{Architecture, Family};
 use crate::Result;
 
 /// Moonshine turns this many dimensions of each head by position.
@@ -16,14 +18,14 @@ const ROTARY_POSITIONS: usize = 1280;
 pub struct Layers<'a> {
     graph: Graph,
     architecture: &'a Architecture,
-    weights: &'a Weights,
-    signed: bool,
+    weights: &'a dyn Weights,
+    form: Form,
     rotary_tables: Option<[Value; 2]>,
 }
 
 impl<'a> Layers<'a> {
-    pub fn new(architecture: &'a Architecture, weights: &'a Weights, signed: bool) -> Self {
-        Self { graph: Graph::default(), architecture, weights, signed, rotary_tables: None }
+    pub fn new(architecture: &'a Architecture, weights: &'a dyn Weights, form: Form) -> Self {
+        Self { graph: Graph::default(), architecture, weights, form, rotary_tables: None }
     }
 
     /// The two exports name the same parts differently.
@@ -39,10 +41,14 @@ impl<'a> Layers<'a> {
         };
         let x = self.graph.transpose(&x, &[0, 2, 1]);
         let mut x = self.add_positions(x, &positions)?;
-        for layer in 0..self.architecture.layers {
+        for layer in 0..self.architecture.encoder_layers {
             let at = |name: &str| format!("layers.{layer}.{name}");
             let [query, key, value] = self.self_projections(&x, &positions, layer)?;
-            let attended = self.graph.op("MultiHeadAttention", &[&query, &key, &value], &[Int("num_heads", HEADS)]);
+            let attended = self.graph.op(
+                "MultiHeadAttention",
+                &[&query, &key, &value],
+                &[Int("num_heads", self.architecture.heads)],
+            );
             x = self.add_linear(&x, &attended, &at(self.named("self_attn.out_proj", "self_attn.dense")))?;
             let normed = self.norm(&x, &at(self.named("final_layer_norm", "post_attention_layernorm")))?;
             x = self.add_gelu_block(&x, &normed, &at(self.named("", "mlp.")))?;
@@ -54,7 +60,7 @@ impl<'a> Layers<'a> {
 
     pub fn memory(mut self) -> Result<Graph> {
         let hidden = self.graph.input(DataType::Float);
-        for layer in 0..self.architecture.layers {
+        for layer in 0..self.architecture.decoder_layers {
             for part in ["k_proj", "v_proj"] {
                 let projected = self.linear(&hidden, &format!("layers.{layer}.encoder_attn.{part}"))?;
                 let projected = self.graph.reshape(&projected, &[-1, self.architecture.width as i64]);
@@ -76,14 +82,17 @@ impl<'a> Layers<'a> {
     pub fn decoder(mut self) -> Result<Graph> {
         let [tokens, positions] = [(); 2].map(|()| self.graph.input(DataType::Int64));
         let [mask, reach] = [DataType::Float, DataType::Int64].map(|kind| self.graph.input(kind));
-        let vocabulary = self.weights.quantised("embed_tokens.weight")?;
-        let unembedding = vocabulary.transposed();
-        let [table, scale, zero] = self.quantised(vocabulary);
-        let rows = self.graph.op("Gather", &[&table, &tokens], &[]);
-        let x = self.graph.op("DequantizeLinear", &[&rows, &scale, &zero], &[]);
+        let vocabulary = self.weights.vocabulary()?;
+        let (unembedding, count) = (vocabulary.transposed(), vocabulary.shape[0]);
+        let scales =
+            self.graph.floats(&[count, 1], &Vec::from_iter(vocabulary.scales.iter().cycle().take(count).copied()));
+        let [table, one, zero] = self.quantised(Quantised { scales: vec![1.0], ..vocabulary });
+        let [rows, scales] = [table, scales].map(|table| self.graph.op("Gather", &[&table, &tokens], &[]));
+        let x = self.graph.op("DequantizeLinear", &[&rows, &one, &zero], &[]);
+        let x = self.graph.op("Mul", &[&x, &scales], &[]);
         let mut x = self.add_positions(x, &positions)?;
         let (mut presents, mut timing) = (Vec::new(), Vec::new());
-        for layer in 0..self.architecture.layers {
+        for layer in 0..self.architecture.decoder_layers {
             let at = |name: &str| format!("layers.{layer}.{name}");
             let [past_key, past_value] = [(); 2].map(|()| self.graph.input(DataType::Float));
             let [query, key, value] = self.self_projections(&x, &positions, layer)?;
@@ -105,8 +114,8 @@ impl<'a> Layers<'a> {
                 let chosen = self.graph.integers(&heads);
                 let chosen = self.graph.op("Gather", &[&attention, &chosen], &[]);
                 // Every token's maps are kept until the search ends, and one for each of 64 heads is too much.
-                let averaged =
-                    (heads.len() == HEADS).then(|| self.graph.op("ReduceMean", &[&chosen], &[Ints("axes", &[0])]));
+                let averaged = (heads.len() == self.architecture.heads)
+                    .then(|| self.graph.op("ReduceMean", &[&chosen], &[Ints("axes", &[0])]));
                 timing.push(averaged.unwrap_or(chosen));
             }
 
@@ -180,18 +189,22 @@ impl<'a> Layers<'a> {
         let table = |of: fn(f32) -> f32| (0..ROTARY_POSITIONS * pairs).map(angle).map(of).collect::<Vec<_>>();
         let tables = || [f32::cos, f32::sin].map(|of| self.graph.floats(&[ROTARY_POSITIONS, pairs], &table(of)));
         let [cosines, sines] = self.rotary_tables.get_or_insert_with(tables);
-        let settings = [Int("interleaved", 1), Int("num_heads", HEADS), Int("rotary_embedding_dim", ROTARY)];
+        let settings =
+            [Int("interleaved", 1), Int("num_heads", self.architecture.heads), Int("rotary_embedding_dim", ROTARY)];
         self.graph.op("RotaryEmbedding", &[&x, positions, cosines, sines], &settings)
     }
 
     /// To [heads, tokens, head width].
     fn split_heads(&mut self, x: &str) -> Value {
-        let x = self.graph.reshape(x, &[-1, HEADS as i64, (self.architecture.width / HEADS) as i64]);
+        let x = self.graph.reshape(
+            x,
+            &[-1, self.architecture.heads as i64, (self.architecture.width / self.architecture.heads) as i64],
+        );
         self.graph.transpose(&x, &[1, 0, 2])
     }
 
     fn score_scale(&self) -> f32 {
-        ((self.architecture.width / HEADS) as f32).sqrt().recip()
+        ((self.architecture.width / self.architecture.heads) as f32).sqrt().recip()
     }
 
     fn attend(&mut self, query: &str, key: &str, value: &str, mask: &str) -> Value {
@@ -212,6 +225,7 @@ impl<'a> Layers<'a> {
         let scale = self.graph.floats(&[], &[self.score_scale()]);
         let query =
             [key_scales, scale].iter().fold(query.to_owned(), |query, by| self.graph.op("Mul", &[&query, by], &[]));
+        let query = self.split_heads(&query);
         let scores = self.graph.op(SCORE, &[&query, &keys, reach], &[]);
         let attention = self.graph.op("Softmax", &[&scores], &[]);
         let gathered = self.graph.op(GATHER, &[&attention, &values, reach], &[]);
@@ -248,16 +262,21 @@ impl<'a> Layers<'a> {
     }
 
     fn multiply(&mut self, x: &str, matrix: Quantised, bias: &str) -> Value {
+        if self.form == Form::Float {
+            let matrix = self.graph.floats(&matrix.shape, &matrix.floats());
+            let product = self.graph.op("MatMul", &[x, &matrix], &[]);
+            return if bias.is_empty() { product } else { self.graph.op("Add", &[&product, bias], &[]) };
+        }
         let [matrix, scale, zero] = self.quantised(matrix);
         self.graph.op("DynamicQuantizeMatMul", &[x, &matrix, &scale, &zero, bias], &[])
     }
 
-    fn quantised(&mut self, Quantised { shape, mut bytes, zero, scale }: Quantised) -> [Value; 3] {
-        let (kind, flip) = if self.signed { (DataType::Int8, 0x80) } else { (DataType::Uint8, 0) };
+    fn quantised(&mut self, Quantised { shape, mut bytes, zero, scales }: Quantised) -> [Value; 3] {
+        let (kind, flip) = if self.form == Form::Signed { (DataType::Int8, 0x80) } else { (DataType::Uint8, 0) };
         bytes.iter_mut().for_each(|byte| *byte ^= flip);
         [
             self.graph.constant(kind, &shape, bytes),
-            self.graph.floats(&[], &[scale]),
+            self.graph.floats(&[scales.len()][..usize::from(scales.len() > 1)], &scales),
             self.graph.constant(kind, &[], vec![zero ^ flip]),
         ]
     }

@@ -1,7 +1,7 @@
-//! Rewrites the published Whisper and Moonshine exports into three graphs each, made for the way we decode.
+//! Builds three graphs from the weights of Whisper or Moonshine, made for the way we decode.
 //!
-//! The weights stay as published. The vocabulary matrix is multiplied as integers, weights are signed where that
-//! is quicker, the encoder takes any length, and the decoder gives out the attention that word times come from.
+//! Weights that were published in eight bits stay as they are. The vocabulary matrix is multiplied as integers, the
+//! encoder takes any length, and the decoder gives out the attention that word times come from.
 //!
 //! | Graph | Inputs | Outputs |
 //! |---|---|---|
@@ -15,21 +15,21 @@
 
 mod attention;
 mod builder;
+mod export;
 mod layers;
+mod original;
 mod proto;
 mod weights;
+pub mod whole;
 
-use std::path::PathBuf;
+use std::path::Path;
 
-use models::{Model, Models};
+use models::{Form, Model, Models};
 
 use crate::Result;
 pub use attention::operators;
 use layers::Layers;
-
-pub const HEADS: usize = 8;
-/// Raise it when the graphs change.
-const VERSION: u32 = 1;
+use weights::Weights;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Family {
@@ -41,39 +41,26 @@ pub struct Architecture {
     pub model: Model,
     pub family: Family,
     pub width: usize,
-    pub layers: usize,
+    pub heads: usize,
+    pub encoder_layers: usize,
+    pub decoder_layers: usize,
+    /// Of the spectrum that it listens to.
+    pub bands: usize,
     /// The layer and head of each attention map that follows the sound.
     pub timing_heads: Vec<(usize, usize)>,
 }
 
-/// The folder that holds the three graphs, written now if it is not there.
-pub fn prepare(models: &Models, architecture: &Architecture) -> Result<PathBuf> {
-    let signed = signed_weights_are_safe();
+pub fn build(models: &Models, architecture: &Architecture, form: Form, folder: &Path) -> Result<()> {
     let path = |name: &str| models.path(architecture.model, name);
-    let folder = path(&format!("rewritten-{VERSION}-{}", if signed { "signed" } else { "unsigned" }));
-    if folder.exists() {
-        return Ok(folder);
-    }
-    let lock = std::fs::File::create(path(".lock"))?;
-    lock.lock()?;
-    if !folder.exists() {
-        let staging = folder.with_extension("part");
-        std::fs::create_dir_all(&staging)?;
-        let weights = weights::Weights::read(&path("encoder.onnx"))?;
-        Layers::new(architecture, &weights, signed).encoder()?.save(&staging, "encoder")?;
-        drop(weights);
-        let weights = weights::Weights::read(&path("decoder.onnx"))?;
-        Layers::new(architecture, &weights, signed).memory()?.save(&staging, "memory")?;
-        Layers::new(architecture, &weights, signed).decoder()?.save(&staging, "decoder")?;
-        std::fs::rename(staging, &folder)?;
-    }
-    Ok(folder)
-}
-
-/// Without VNNI, x86 multiplies signed weights with an instruction that can saturate. Arm is unmeasured.
-fn signed_weights_are_safe() -> bool {
-    #[cfg(target_arch = "x86_64")]
-    return is_x86_feature_detected!("avxvnni") || is_x86_feature_detected!("avx512vnni");
-    #[cfg(not(target_arch = "x86_64"))]
-    false
+    let read = |half: &str| -> Result<Box<dyn Weights>> {
+        Ok(match path("model.safetensors") {
+            original if original.exists() => Box::new(original::Original::open(&original, half)?),
+            _ => Box::new(export::Export::read(&path(half).with_extension("onnx"))?),
+        })
+    };
+    Layers::new(architecture, &*read("encoder")?, form).encoder()?.save(folder, "encoder")?;
+    // The decoder's own operators run on the processor, so it gains nothing from floats.
+    let (weights, form) = (read("decoder")?, if form == Form::Float { Form::for_this_processor()[0] } else { form });
+    Layers::new(architecture, &*weights, form).memory()?.save(folder, "memory")?;
+    Layers::new(architecture, &*weights, form).decoder()?.save(folder, "decoder")
 }
