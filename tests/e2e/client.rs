@@ -129,6 +129,7 @@ impl Sandbox {
         command.env_clear().envs(std::env::var_os("LD_LIBRARY_PATH").map(|path| ("LD_LIBRARY_PATH", path)));
         command.current_dir(self.path("")).env("PATH", path.unwrap()).env("HOME", self.path("home"));
         command.env("VIDEO_EVIDENCE_DATA", self.path("data")).env("VIDEO_EVIDENCE_MODELS", &self.models);
+        command.env("VIDEO_EVIDENCE_FETCH_BETTER_MODELS", "false");
         command
     }
 

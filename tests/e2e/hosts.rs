@@ -85,8 +85,11 @@ struct Model {
 impl Model {
     fn start(sandbox: &Sandbox, id: &str) -> Self {
         // The plugin starts `video-evidence` from the path, and a host may pass none of our variables on.
-        let settings =
-            format!("VIDEO_EVIDENCE_DATA={:?} VIDEO_EVIDENCE_MODELS={:?}", sandbox.path("data"), sandbox.models);
+        let settings = format!(
+            "VIDEO_EVIDENCE_DATA={:?} VIDEO_EVIDENCE_MODELS={:?} VIDEO_EVIDENCE_FETCH_BETTER_MODELS=false",
+            sandbox.path("data"),
+            sandbox.models
+        );
         sandbox.write("bin/video-evidence", format!("#!/bin/sh\n{settings} exec {PROGRAM:?} \"$@\"\n"));
         std::fs::set_permissions(sandbox.path("bin/video-evidence"), PermissionsExt::from_mode(0o755)).unwrap();
         let arguments = json!({"video_id": id, "quantity": 1}).to_string();

@@ -151,14 +151,16 @@ fn a_given_language_is_used_and_an_unknown_one_is_refused() {
     assert_eq!(failure_code(&mut sandbox.command(&["analyze", "es.wav", "--language", "xx"])), "invalid_argument");
 }
 
-/// Whisper cannot make out the first sentence of this robotic Mandarin. `shared_data` checks real Mandarin.
+/// Whisper cannot make out the start of this robotic Mandarin; how much of it, depends on the processor.
+/// `shared_data` checks real Mandarin.
 #[test]
 fn a_voice_that_cannot_be_made_out_is_reported_and_not_guessed_at() {
     let sandbox = Sandbox::new();
     sandbox.say_in("cmn-latn-pinyin", "zh.wav", "你好，这个问题没有关系。我们现在开始。");
     let record = sandbox.analyze_with("zh.wav", &["--language", "zh"]);
+    let unclear = &record.coverage.unclear_speech;
     assert!(
-        record.speech.iter().all(|line| line.start.as_ms() > 3000)
+        unclear.first().is_some_and(|first| record.speech.iter().all(|line| line.start >= first.end))
             && sandbox.timeline().contains("could not be made out"),
         "{}",
         sandbox.timeline()

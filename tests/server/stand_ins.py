@@ -144,10 +144,12 @@ def filter_bank(samples, window, bands, lowest, highest, is_nemo):
     frame, mel = options.frame_opts, options.mel_opts
     frame.dither, frame.window_type, frame.snip_edges, frame.remove_dc_offset = 0, window, not is_nemo, not is_nemo
     mel.num_bins, mel.low_freq, mel.high_freq, mel.is_librosa = bands, lowest, highest, is_nemo
+    options.use_log_fbank = not is_nemo
     bank = knf.OnlineFbank(options)
     bank.accept_waveform(16000, samples.tolist())
     bank.input_finished()
-    return np.array([bank.get_frame(index) for index in range(bank.num_frames_ready)]).ravel().tolist()
+    levels = np.array([bank.get_frame(index) for index in range(bank.num_frames_ready)]).ravel()
+    return (np.log(levels + 2**-24) if is_nemo else levels).tolist()
 
 
 def heard_by(recogniser, samples, frame):

@@ -70,12 +70,12 @@ impl Mel {
         powers
     }
 
-    fn kaldi_logs(&self, frames: usize, fill: impl Fn(usize, &mut [f32; WINDOW])) -> Vec<f32> {
+    fn kaldi_logs(&self, frames: usize, guard: fn(f32) -> f32, fill: impl Fn(usize, &mut [f32; WINDOW])) -> Vec<f32> {
         let powers = self.powers(frames, |frame, window| {
             fill(frame, window);
             (0..WINDOW).rev().for_each(|index| window[index] -= PRE_EMPHASIS * window[index.saturating_sub(1)]);
         });
-        powers.into_iter().map(|power| power.max(f32::EPSILON).ln()).collect()
+        powers.into_iter().map(|power| guard(power).ln()).collect()
     }
 
     /// Band by band, `columns` long, with silence after the samples end.
@@ -99,22 +99,32 @@ impl Mel {
 
     /// Frame by frame, for each whole window, on the scale of 16-bit samples.
     pub fn for_sense_voice(&self, samples: &[f32]) -> Vec<f32> {
-        self.kaldi_logs(samples.len().checked_sub(WINDOW).map_or(0, |rest| rest / HOP + 1), |frame, window| {
-            *window = std::array::from_fn(|index| samples[frame * HOP + index] * 32768.0);
-            let mean = window.iter().sum::<f32>() / WINDOW as f32;
-            window.iter_mut().for_each(|sample| *sample -= mean);
-        })
+        let frames = samples.len().checked_sub(WINDOW).map_or(0, |rest| rest / HOP + 1);
+        self.kaldi_logs(
+            frames,
+            |power| power.max(f32::EPSILON),
+            |frame, window| {
+                *window = std::array::from_fn(|index| samples[frame * HOP + index] * 32768.0);
+                let mean = window.iter().sum::<f32>() / WINDOW as f32;
+                window.iter_mut().for_each(|sample| *sample -= mean);
+            },
+        )
     }
 
     /// Frame by frame, for each hop, with the sound mirrored at its ends. It is at least a window long.
     pub fn for_parakeet(&self, samples: &[f32]) -> Vec<f32> {
-        self.kaldi_logs((samples.len() + HOP / 2) / HOP, |frame, window| {
-            *window = std::array::from_fn(|index| {
-                let at = (frame * HOP + HOP / 2 + index) as isize - (WINDOW / 2) as isize;
-                let at = at.max(-at - 1) as usize;
-                samples[at.min(2 * samples.len() - 1 - at)]
-            });
-        })
+        // NeMo adds its guard against silence, where Kaldi has a floor. Quiet bands differ a lot between the two.
+        self.kaldi_logs(
+            (samples.len() + HOP / 2) / HOP,
+            |power| power + f32::EPSILON / 2.0,
+            |frame, window| {
+                *window = std::array::from_fn(|index| {
+                    let at = (frame * HOP + HOP / 2 + index) as isize - (WINDOW / 2) as isize;
+                    let at = at.max(-at - 1) as usize;
+                    samples[at.min(2 * samples.len() - 1 - at)]
+                });
+            },
+        )
     }
 }
 
