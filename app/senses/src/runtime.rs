@@ -95,7 +95,9 @@ impl Network {
     pub fn published(runtime: &Runtime, kit: &Kit, model: Model, file: &str) -> Result<Self> {
         // The voice detector is done sooner than its sound could be sent there.
         let is_on_gpu = runtime.has_cuda && model != Model::SileroVad;
-        Self::new(runtime, kit, runtime.models.path(model, file), kit.lanes, is_on_gpu)
+        let is_second_opinion = model == Model::OcrSmall && kit.has(Model::OcrTinyRecogniser);
+        let copies = if is_second_opinion { kit.lanes.div_ceil(2) } else { kit.lanes };
+        Self::new(runtime, kit, runtime.models.path(model, file), copies, is_on_gpu)
     }
 
     /// One of a speech model's graphs.

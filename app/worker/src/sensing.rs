@@ -36,7 +36,10 @@ impl Senses {
                     let expected = language
                         .as_deref()
                         .map_or(Expected::Unknown, if certain { Expected::Certain } else { Expected::Likely });
-                    answer(channel, listener.hear(&sound, expected, routing, all_sound))
+                    let heard = listener.hear(&sound, expected, routing, all_sound);
+                    // Tensors of ever different sizes leave holes in the heap.
+                    confine::memory::hand_back_freed();
+                    answer(channel, heard)
                 }
                 SensesRequest::Detect(picture, models) => {
                     answer(channel, ocr.detect(&picture, models == TextModels::TinyFirst))

@@ -1,6 +1,7 @@
 //! Whisper and Moonshine, whose decoders write token by token while they attend to the whole sound.
 
 use std::collections::{BTreeMap, HashSet};
+use std::ops::Range;
 
 use evidence::engines::SpeechEngine;
 use evidence::speech::SAMPLE_RATE;
@@ -8,15 +9,14 @@ use models::{Kit, Models};
 use serde::Deserialize;
 
 use super::features::{HOP, Mel};
-use super::graph::{Architecture, Family};
-use super::recogniser::{Identified, Recognised, Recogniser, padded};
+use super::graph::{Architecture, Family, WHISPER_STOP};
+use super::recogniser::{Identified, Piece, Recognised, Recogniser, padded};
 use super::search::{Found, Rules, search};
-use super::transformer::{Query, Transformer};
+use super::transformer::{Decoding, Query, Transformer};
 use super::vocabulary::Vocabulary;
 use crate::{Result, Runtime, SenseError};
 
 const WHISPER_START: u32 = 50258;
-const WHISPER_STOP: u32 = 50257;
 const WHISPER_FRAME: usize = HOP * 2;
 const WHISPER_WINDOW: usize = 30 * SAMPLE_RATE;
 
@@ -25,6 +25,12 @@ const MOONSHINE_STOP: u32 = 2;
 const MOONSHINE_FRAME: usize = 384;
 /// It is most accurate on pieces of about this length.
 const MOONSHINE_PIECE: usize = 14 * SAMPLE_RATE;
+
+/// Whisper confirms a language by giving it this chance. Moonshine confirms English by writing at least so many tokens a second,
+/// with this mean log-probability.
+const PLAINLY: f32 = 0.9;
+const FLUENT_PACE: f32 = 1.5;
+const FLUENT: f32 = -0.5;
 
 /// The part of Whisper's `generation_config.json` that we use.
 #[derive(Default, Deserialize)]
@@ -73,26 +79,15 @@ impl Recogniser for Attentive {
         if self.family == Family::Whisper { WHISPER_WINDOW } else { MOONSHINE_PIECE }
     }
 
-    fn recognise(&self, sounds: &[Vec<f32>], language: &str, _: bool) -> Result<Vec<Recognised>> {
-        let batches = sounds.chunks(self.batch).map(|batch| self.recognise_together(batch, language));
+    fn recognise(&self, pieces: &[Piece], language: &str, _: bool) -> Result<Vec<Recognised>> {
+        let batches = pieces.chunks(self.batch).map(|batch| self.recognise_together(batch, language));
         Ok(batches.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
     }
 
     /// A window just over the sound is enough for this, and far cheaper than the full one.
     fn identify(&self, samples: &[f32]) -> Result<Identified> {
         let encoded = self.encode_mel(samples, samples.len() + SAMPLE_RATE / 2)?;
-        let step =
-            self.transformer.begin(&[encoded])?.step(&[Query { token: WHISPER_START, history: &[], sound: 0 }])?;
-        let likelihoods = step.likelihoods(0)?;
-        let chance = |token: &u32| likelihoods[*token as usize].exp();
-        let total = self.generation.lang_to_id.values().map(chance).sum::<f32>().max(f32::MIN_POSITIVE);
-        let languages = self.generation.lang_to_id.iter();
-        Ok(Identified {
-            languages: languages
-                .map(|(tag, token)| (tag.trim_matches(['<', '|', '>']).to_owned(), chance(token) / total))
-                .collect(),
-            no_speech: chance(&(self.generation.no_timestamps_token_id - 1)),
-        })
+        Ok(self.identified(&mut self.transformer.begin(&[encoded])?, &[0])?.remove(0))
     }
 }
 
@@ -105,16 +100,15 @@ impl Attentive {
         Ok(Self { family, transformer, vocabulary, generation, mel, batch: kit.batch })
     }
 
-    fn recognise_together(&self, sounds: &[Vec<f32>], language: &str) -> Result<Vec<Recognised>> {
-        let encoded = sounds.iter().map(|samples| self.encode(samples)).collect::<Result<Vec<_>>>()?;
+    fn recognise_together(&self, pieces: &[Piece], spoken: &str) -> Result<Vec<Recognised>> {
+        let encoded = pieces.iter().map(|piece| self.encode(&piece.samples)).collect::<Result<Vec<_>>>()?;
         let (prompt, stop, tokens_a_second, beams) = match self.family {
             Family::Moonshine => (vec![MOONSHINE_START], MOONSHINE_STOP, 9, 3),
             Family::Whisper => {
                 let Generation { lang_to_id, task_to_id, no_timestamps_token_id, .. } = &self.generation;
                 // All but the largest write Cantonese as Chinese.
-                let language = lang_to_id
-                    .get(&format!("<|{language}|>"))
-                    .or(lang_to_id.get("<|zh|>").filter(|_| language == "yue"));
+                let language =
+                    lang_to_id.get(&format!("<|{spoken}|>")).or(lang_to_id.get("<|zh|>").filter(|_| spoken == "yue"));
                 let (&language, &task) = language
                     .zip(task_to_id.get("transcribe"))
                     .ok_or_else(|| SenseError::load("Whisper does not know this language"))?;
@@ -123,11 +117,42 @@ impl Attentive {
             }
         };
         const DECODER_POSITIONS: usize = 440;
-        let limit = |samples: &Vec<f32>| (samples.len() * tokens_a_second / SAMPLE_RATE + 10).min(DECODER_POSITIONS);
+        let limit = |piece: &Piece| (piece.samples.len() * tokens_a_second / SAMPLE_RATE + 10).min(DECODER_POSITIONS);
         let allowed = |token: u32| self.vocabulary.is_text(token) && !self.generation.suppress_tokens.contains(&token);
         let rules = Rules { prompt: &prompt, stop, allowed: &allowed, beams };
-        let found = search(self.transformer.begin(&encoded)?, &rules, &Vec::from_iter(sounds.iter().map(limit)))?;
-        Ok(found.iter().zip(sounds).map(|(found, samples)| self.timed(found, samples.len())).collect())
+        let mut decoding = self.transformer.begin(&encoded)?;
+        let mut chances = self.chances_of(spoken, pieces, &mut decoding)?.into_iter();
+        let found = search(decoding, &rules, &Vec::from_iter(pieces.iter().map(limit)))?;
+        Ok(found.iter().zip(pieces).map(|(found, piece)| self.timed(found, piece, &mut chances)).collect())
+    }
+
+    fn identified(&self, decoding: &mut Decoding, sounds: &[usize]) -> Result<Vec<Identified>> {
+        let queries = sounds.iter().map(|&sound| Query { token: WHISPER_START, history: &[], sound });
+        let step = decoding.step(&Vec::from_iter(queries))?;
+        let (next, languages) = (decoding.next_special_tokens(&step)?, &self.generation.lang_to_id);
+        let identified = |likelihoods: &[f32]| {
+            let chance = |token: &u32| likelihoods[(token - WHISPER_STOP) as usize].exp();
+            let total = languages.values().map(chance).sum::<f32>().max(f32::MIN_POSITIVE);
+            let share =
+                |(tag, token): (&String, _)| (tag.trim_matches(['<', '|', '>']).to_owned(), chance(token) / total);
+            let no_speech = chance(&(self.generation.no_timestamps_token_id - 1));
+            Identified { languages: languages.iter().map(share).collect(), no_speech }
+        };
+        (0..sounds.len()).map(|row| next.row(row).map(identified)).collect()
+    }
+
+    /// Whisper's for each presumed stretch in turn, when it listens to those frames alone.
+    fn chances_of(&self, language: &str, pieces: &[Piece], decoding: &mut Decoding) -> Result<Vec<f32>> {
+        let frames = |stretch: &Range<usize>| stretch.start / WHISPER_FRAME..stretch.end / WHISPER_FRAME;
+        let mut excerpts = Vec::new();
+        for (sound, piece) in pieces.iter().enumerate() {
+            excerpts.extend(piece.presumed.iter().map(|stretch| decoding.excerpt(sound, frames(stretch))));
+        }
+        if excerpts.is_empty() || self.family != Family::Whisper {
+            return Ok(Vec::new());
+        }
+        let chance = |found: Identified| found.languages.get(language).copied().unwrap_or(0.0);
+        Ok(self.identified(decoding, &excerpts)?.into_iter().map(chance).collect())
     }
 
     fn encode(&self, samples: &[f32]) -> Result<Vec<f32>> {
@@ -151,10 +176,21 @@ impl Attentive {
         self.transformer.encode(&self.mel.for_whisper(samples, frames * 2), self.mel.bands(), frames)
     }
 
-    fn timed(&self, found: &Found, length: usize) -> Recognised {
+    fn timed(&self, found: &Found, piece: &Piece, chances: &mut impl Iterator<Item = f32>) -> Recognised {
         let frame = if self.family == Family::Whisper { WHISPER_FRAME } else { MOONSHINE_FRAME };
-        let places = super::align::places(&found.attention, length / frame);
+        let places = super::align::places(&found.attention, piece.samples.len() / frame);
         let timed = Recognised::timed(&self.vocabulary, &found.tokens, &places, frame);
-        Recognised { likelihood: found.likelihood, ran_away: found.ran_away, ..timed }
+        let is_confirmed = |stretch: &Range<usize>| {
+            let tokens = places.iter().zip(&found.likelihoods).take(found.tokens.len());
+            let within =
+                Vec::from_iter(tokens.filter(|(place, _)| stretch.contains(&(place.focus * frame))).map(|(_, &of)| of));
+            let (pace, likelihood) = (
+                (within.len() * SAMPLE_RATE) as f32 / stretch.len() as f32,
+                within.iter().sum::<f32>() / within.len() as f32,
+            );
+            chances.next().map_or(pace >= FLUENT_PACE && likelihood >= FLUENT, |chance| chance >= PLAINLY)
+        };
+        let confirmed = piece.presumed.iter().map(is_confirmed).collect();
+        Recognised { confirmed, likelihood: found.likelihood, ran_away: found.ran_away, ..timed }
     }
 }

@@ -4,6 +4,7 @@ mod align;
 mod attentive;
 mod features;
 mod graph;
+mod language;
 mod parakeet;
 mod pieces;
 mod recogniser;
@@ -16,7 +17,6 @@ mod transformer;
 mod vocabulary;
 mod voice;
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -30,34 +30,17 @@ use models::{Kit, Model};
 use crate::runtime::Loaded;
 use crate::{Result, Runtime};
 pub(crate) use graph::operators;
+pub use language::Expected;
+use language::{is_clear, is_telling, turns};
 use pieces::Part;
-use recogniser::{Identified, Recognised, Recogniser};
+use recogniser::{Piece, Recognised, Recogniser};
 pub use rewriting::rewrite;
 use voice::{FRAME, Voice, VoiceDetector, is_silent};
 
-/// Lengths are in samples. Each turn of speech has its language checked on a short excerpt, and on a long one if that disagrees with the
-/// video's.
-const TURN_PAUSE: usize = SAMPLE_RATE * 7 / 10;
-const LONGEST_TURN: usize = 10 * SAMPLE_RATE;
-const SHORT_EXCERPT: usize = 5 * SAMPLE_RATE / 2;
-const LONG_EXCERPT: usize = 8 * SAMPLE_RATE;
-/// Less voice than this does not tell a language.
-const SHORTEST_EXCERPT: usize = 3 * SAMPLE_RATE / 2;
 /// Whisper's own bar, as a mean log-probability, under which a transcript is more guess than hearing.
 const GUESSWORK: f32 = -1.0;
-/// Under this mean probability the voice detector may have been fooled by music.
-const CLEAR_VOICE: f32 = 0.85;
-
 /// Shorter sound between sentences is breath and room tone.
 const SHORTEST_EVENT: Time = Time::ms(1500);
-
-/// What is known of the language before listening.
-#[derive(Clone, Copy)]
-pub enum Expected<'a> {
-    Unknown,
-    Likely(&'a str),
-    Certain(&'a str),
-}
 
 /// Each model loads when it is first needed, so silence loads none.
 #[derive(Default)]
@@ -81,7 +64,7 @@ impl Listener<'_> {
 
     /// What one engine makes of English, with nothing before or after it.
     pub fn try_engine(&self, engine: SpeechEngine, samples: &[f32]) -> Result<String> {
-        let recognised = self.recogniser(engine)?.recognise(&[samples.to_vec()], "en", true)?;
+        let recognised = self.recogniser(engine)?.recognise(&[samples.to_vec().into()], "en", true)?;
         Ok(recognised.into_iter().flat_map(|recognised| recognised.words).map(|(text, _)| text).collect())
     }
 
@@ -90,16 +73,6 @@ impl Listener<'_> {
         let voice = self.voice(&sound.samples)?;
         let edge = voice.0.len() / 8;
         Ok(sound.start + time_of(voice.best_pause(&sound.samples, edge..voice.0.len() - edge) * FRAME))
-    }
-
-    /// The probability of each language, or nothing if the sound has too little speech to tell.
-    pub fn identify(&self, sound: &Sound) -> Result<BTreeMap<String, f32>> {
-        let mut parts = pieces::parts(&self.voice(&sound.samples)?, &sound.samples);
-        parts.retain(|part| part.certainty >= CLEAR_VOICE);
-        if pieces::length(&parts) < SHORTEST_EXCERPT {
-            return Ok(BTreeMap::new());
-        }
-        Ok(self.examine(&parts, &sound.samples, LONG_EXCERPT)?.languages)
     }
 
     /// With `all_sound`, whatever is audible counts as a voice.
@@ -112,18 +85,16 @@ impl Listener<'_> {
             *chance = 1.0;
         }
         let parts = pieces::parts(&voice, samples);
-        let mut heard = Heard { anti_phase: sound.anti_phase, damaged: sound.damaged.clone(), ..Heard::default() };
-        let mut voiced = Vec::new();
-        for (language, parts) in self.by_language(&parts, samples, expected)? {
-            voiced.extend(parts.iter().map(|part| part.padded.clone()));
-            match self.kit.first_of(routing.engines(&language)).filter(|engine| engine.knows(&language)) {
-                Some(engine) => {
-                    let is_certain = matches!(expected, Expected::Certain(_));
-                    self.transcribe(sound, &parts, (&language, is_certain), engine, &mut heard)?;
-                }
-                None => heard.unclear.extend(parts.iter().map(|part| span(sound, &part.voice))),
+        let presumed = match expected {
+            Expected::Likely(language) if self.engine_for(language, routing).is_some() => {
+                self.hear_parts(sound, &parts, Expected::Presumed(language), routing)?
             }
-        }
+            _ => None,
+        };
+        let (mut heard, voiced) = match presumed {
+            Some(borne_out) => borne_out,
+            None => self.hear_parts(sound, &parts, expected, routing)?.unwrap_or_default(),
+        };
         heard.utterances.sort_by_key(|utterance| utterance.words[0].start);
         let blocks =
             (0..samples.len()).step_by(SAMPLE_RATE / 4).map(|start| start..samples.len().min(start + SAMPLE_RATE / 4));
@@ -140,12 +111,37 @@ impl Listener<'_> {
         Ok(heard)
     }
 
+    fn engine_for(&self, language: &str, routing: Routing) -> Option<SpeechEngine> {
+        self.kit.first_of(routing.engines(language)).filter(|engine| engine.knows(language))
+    }
+
+    /// With the samples that hold speech. Nothing if the language was presumed, and a turn is in another.
+    fn hear_parts(
+        &self,
+        sound: &Sound,
+        parts: &[Part],
+        expected: Expected,
+        routing: Routing,
+    ) -> Result<Option<(Heard, Vec<Range<usize>>)>> {
+        let mut heard = Heard { anti_phase: sound.anti_phase, damaged: sound.damaged.clone(), ..Heard::default() };
+        let mut voiced = Vec::new();
+        for (language, parts) in self.by_language(parts, &sound.samples, expected)? {
+            voiced.extend(parts.iter().map(|part| part.padded.clone()));
+            match self.engine_for(&language, routing) {
+                Some(engine) if self.transcribe(sound, &parts, (&language, expected), engine, &mut heard)? => {}
+                Some(_) => return Ok(None),
+                None => heard.unclear.extend(parts.iter().map(|part| span(sound, &part.voice))),
+            }
+        }
+        Ok(Some((heard, voiced)))
+    }
+
     /// What SenseVoice calls the sound in which there is no voice. Any words that it finds there are invented.
     fn events(&self, sound: &Sound, spans: &[Span], language: &str) -> Result<Vec<Tags>> {
         let mut tags = Vec::new();
         for &Span { start, end } in spans.iter().filter(|span| span.length() >= SHORTEST_EVENT) {
             let samples = sound.samples[samples_in(start - sound.start)..samples_in(end - sound.start)].to_vec();
-            let found = self.recogniser(SpeechEngine::SenseVoice)?.recognise(&[samples], language, false)?;
+            let found = self.recogniser(SpeechEngine::SenseVoice)?.recognise(&[samples.into()], language, false)?;
             let events = found.into_iter().filter_map(|found| found.event);
             tags.extend(events.map(|event| Tags { start, end, emotion: None, event: Some(event) }));
         }
@@ -166,72 +162,39 @@ impl Listener<'_> {
         self.loaded.recognisers.get(engine.into(), || recogniser::load(self.runtime, self.kit, engine))
     }
 
-    fn examine(&self, piece: &[Part], samples: &[f32], excerpt: usize) -> Result<Identified> {
-        let sound = pieces::sound(piece, samples);
-        let margin = sound.len().saturating_sub(excerpt) / 2;
-        self.recogniser(SpeechEngine::WhisperBase)?.identify(&sound[margin..sound.len() - margin])
-    }
-
-    /// Consecutive parts in one language, without those that turn out not to be speech.
-    fn by_language(&self, parts: &[Part], samples: &[f32], expected: Expected) -> Result<Vec<(String, Vec<Part>)>> {
-        let mut groups: Vec<(String, Vec<Part>)> = Vec::new();
-        let turns = parts.chunk_by(|before, after| after.voice.start - before.voice.end < TURN_PAUSE);
-        for piece in turns.flat_map(|turn| pieces::up_to(turn, LONGEST_TURN)) {
-            let expected = match (expected, groups.last()) {
-                (Expected::Unknown, Some((language, _))) => Expected::Likely(language),
-                _ => expected,
-            };
-            let Some(language) = self.language_of(piece, samples, expected)? else { continue };
-            match groups.last_mut() {
-                Some((last, parts)) if *last == language => parts.extend_from_slice(piece),
-                _ => groups.push((language, piece.to_vec())),
-            }
-        }
-        Ok(groups)
-    }
-
-    fn language_of(&self, piece: &[Part], samples: &[f32], expected: Expected) -> Result<Option<String>> {
-        let clear = is_clear(piece);
-        let brief = pieces::length(piece) < SHORTEST_EXCERPT;
-        let chance = |found: &Identified, language: &str| found.languages.get(language).copied().unwrap_or(0.0);
-        match expected {
-            Expected::Certain(language) if clear => return Ok(Some(language.to_owned())),
-            Expected::Likely(language)
-                if clear && (brief || chance(&self.examine(piece, samples, SHORT_EXCERPT)?, language) > 0.2) =>
-            {
-                return Ok(Some(language.to_owned()));
-            }
-            _ => {}
-        }
-        let found = self.examine(piece, samples, LONG_EXCERPT)?;
-        let Some((best, &sureness)) = found.languages.iter().max_by(|a, b| a.1.total_cmp(b.1)) else { return Ok(None) };
-        Ok(match expected {
-            // Whisper often calls faint speech no speech, but then it still knows the language.
-            _ if !clear && found.no_speech > 0.5 && sureness < 0.45 => None,
-            Expected::Certain(language) => Some(language.to_owned()),
-            Expected::Likely(language) if brief || sureness < 0.7 || chance(&found, language) > 0.05 => {
-                Some(language.to_owned())
-            }
-            _ => Some(best.clone()),
-        })
-    }
-
     /// A piece on which the engine loops, guesses or skips a stretch of voice is tried again in halves. What still
-    /// fails alone is reported as unclear.
+    /// fails alone is reported as unclear. Says whether the language has held.
     fn transcribe(
         &self,
         sound: &Sound,
         parts: &[Part],
-        (language, is_certain): (&str, bool),
+        (language, expected): (&str, Expected),
         engine: SpeechEngine,
         heard: &mut Heard,
-    ) -> Result<()> {
+    ) -> Result<bool> {
         let recogniser = self.recogniser(engine)?;
         let mut pending = pieces::up_to(parts, recogniser.longest_piece());
+        let mut is_presumed = matches!(expected, Expected::Presumed(presumed) if presumed == language);
         while !pending.is_empty() {
-            let sounds: Vec<Vec<f32>> = pending.iter().map(|piece| pieces::sound(piece, &sound.samples)).collect();
-            let results = recogniser.recognise(&sounds, language, is_certain)?;
-            for (piece, Recognised { words, likelihood, ran_away, language: told, emotion, event }) in
+            let presumed = |piece| turns(piece).filter(move |turn| is_presumed && is_telling(turn));
+            let sounds = pending.iter().map(|piece| Piece {
+                samples: pieces::sound(piece, &sound.samples),
+                presumed: presumed(piece).map(|turn| pieces::range_of(turn, piece)).collect(),
+            });
+            let results =
+                recogniser.recognise(&Vec::from_iter(sounds), language, matches!(expected, Expected::Certain(_)))?;
+            for (piece, result) in pending.iter().zip(&results) {
+                for (_, turn) in
+                    presumed(piece).enumerate().filter(|(index, _)| result.confirmed.get(*index) != Some(&true))
+                {
+                    if self.language_of(turn, &sound.samples, Expected::Likely(language))?.as_deref() != Some(language)
+                    {
+                        return Ok(false);
+                    }
+                }
+            }
+            is_presumed = false;
+            for (piece, Recognised { words, likelihood, ran_away, language: told, emotion, event, .. }) in
                 std::mem::take(&mut pending).into_iter().zip(results)
             {
                 let (mut accounted, mut reached) = (vec![SAMPLE_RATE * 8 / 10; piece.len()], Time::ZERO);
@@ -269,7 +232,7 @@ impl Listener<'_> {
                 }
             }
         }
-        Ok(())
+        Ok(true)
     }
 }
 
@@ -286,10 +249,6 @@ fn simplify(words: &mut [Word]) {
 fn slowest_saying(word: &str) -> usize {
     let each = if word.chars().any(is_cjk) { SAMPLE_RATE * 6 / 10 } else { SAMPLE_RATE * 12 / 10 };
     each * word.chars().filter(|c| c.is_numeric()).count().max(1)
-}
-
-fn is_clear(piece: &[Part]) -> bool {
-    piece.iter().any(|part| part.certainty >= CLEAR_VOICE)
 }
 
 fn span(sound: &Sound, samples: &Range<usize>) -> Span {

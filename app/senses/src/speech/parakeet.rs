@@ -4,7 +4,7 @@ use models::{Kit, Model};
 use ort::value::{DynValue, Tensor};
 
 use super::features::{HOP, Mel};
-use super::recogniser::{Emitted, Recognised, Recogniser, likelihood, padded};
+use super::recogniser::{Emitted, Piece, Recognised, Recogniser, likelihood, padded};
 use super::vocabulary::{Vocabulary, listed_tokens};
 use crate::runtime::Network;
 use crate::{Result, Runtime, SenseError, peak};
@@ -100,10 +100,10 @@ impl Parakeet {
 }
 
 impl Recogniser for Parakeet {
-    fn recognise(&self, sounds: &[Vec<f32>], _: &str, _: bool) -> Result<Vec<Recognised>> {
-        sounds
+    fn recognise(&self, pieces: &[Piece], _: &str, _: bool) -> Result<Vec<Recognised>> {
+        pieces
             .iter()
-            .map(|samples| Ok(Recognised::from_emitted(&self.vocabulary, &self.listen(samples)?, FRAME)))
+            .map(|Piece { samples, .. }| Ok(Recognised::from_emitted(&self.vocabulary, &self.listen(samples)?, FRAME)))
             .collect()
     }
 }

@@ -49,6 +49,12 @@ pub fn sound(piece: &[Part], samples: &[f32]) -> Vec<f32> {
     piece.iter().map(|part| &samples[part.padded.clone()]).collect::<Vec<_>>().concat()
 }
 
+/// Where some of a piece's parts are in its sound.
+pub fn range_of(parts: &[Part], piece: &[Part]) -> Range<usize> {
+    let start = length(&piece[..piece.partition_point(|part| part.voice.start < parts[0].voice.start)]);
+    start..start + length(parts)
+}
+
 /// Two pieces, parted at the longest pause that leaves neither very short. `piece` has at least two parts.
 pub fn halves(piece: &[Part]) -> (&[Part], &[Part]) {
     let merit = |&cut: &usize| {

@@ -18,6 +18,18 @@ use crate::{Result, Runtime, SenseError};
 /// The engines' convolutions need some length, so a shorter sound is padded with silence.
 const SHORTEST_SOUND: usize = SAMPLE_RATE / 2;
 
+pub struct Piece {
+    pub samples: Vec<f32>,
+    /// The stretches whose language has only been presumed.
+    pub presumed: Vec<Range<usize>>,
+}
+
+impl From<Vec<f32>> for Piece {
+    fn from(samples: Vec<f32>) -> Self {
+        Self { samples, presumed: Vec::new() }
+    }
+}
+
 /// Times are in samples from the start of the sound.
 #[derive(Default)]
 pub struct Recognised {
@@ -25,6 +37,8 @@ pub struct Recognised {
     /// The tokens' mean log-probability.
     pub likelihood: f32,
     pub ran_away: bool,
+    /// For each presumed stretch, whether it is plainly in that language. Not every engine can tell.
+    pub confirmed: Vec<bool>,
     /// The rest is SenseVoice's.
     pub language: Option<String>,
     pub emotion: Option<String>,
@@ -52,7 +66,7 @@ pub trait Recogniser: Send + Sync {
     }
 
     /// `is_certain` says that the language is the caller's word and not a guess.
-    fn recognise(&self, sounds: &[Vec<f32>], language: &str, is_certain: bool) -> Result<Vec<Recognised>>;
+    fn recognise(&self, pieces: &[Piece], language: &str, is_certain: bool) -> Result<Vec<Recognised>>;
 
     fn identify(&self, _samples: &[f32]) -> Result<Identified> {
         Err(SenseError::load("only Whisper tells languages"))

@@ -17,6 +17,8 @@ pub struct Found {
     pub tokens: Vec<u32>,
     /// Mean log-probability.
     pub likelihood: f32,
+    /// The log-probability of each token.
+    pub likelihoods: Vec<f32>,
     /// It looped, and `tokens` stops where that began; or it ran on past any pace of speech, and there are none.
     pub ran_away: bool,
     /// For each token and for the stop after them, for each timing head, attention by frame.
@@ -29,6 +31,7 @@ struct Guess {
     /// The slots of all that has been through the decoder: the prompt, and the tokens but for the last.
     history: Vec<usize>,
     likelihood: f32,
+    likelihoods: Vec<f32>,
     ran_away: bool,
 }
 
@@ -64,13 +67,14 @@ pub fn search(mut decoding: Decoding, rules: &Rules, most_tokens: &[usize]) -> R
         });
         let first_slot = decoding.slots;
         let step = decoding.step(&queries.collect::<Vec<_>>())?;
+        let next = decoding.next_tokens(&step)?;
         for (sound, guesses) in live.iter_mut().enumerate() {
             let mut options = Vec::new();
             for (index, guess) in guesses.iter_mut().enumerate() {
                 let row = attention.len() - first_slot;
                 guess.history.push(attention.len());
                 attention.push(step.attention(row)?);
-                let likeliest = likeliest(step.likelihoods(row)?, rules);
+                let likeliest = likeliest(next.row(row)?, rules);
                 options.extend(
                     likeliest.into_iter().map(|(likelihood, token)| (guess.likelihood + likelihood, index, token)),
                 );
@@ -83,7 +87,7 @@ pub fn search(mut decoding: Decoding, rules: &Rules, most_tokens: &[usize]) -> R
         best.tokens.truncate(loop_start(&best.tokens).unwrap_or(if best.ran_away { 0 } else { usize::MAX }));
         let slots = best.history.iter().skip(lead).take(best.tokens.len() + 1);
         let attention = slots.map(|&slot| std::mem::take(&mut attention[slot])).collect();
-        Found { tokens: best.tokens, likelihood, ran_away: best.ran_away, attention }
+        Found { tokens: best.tokens, likelihood, likelihoods: best.likelihoods, ran_away: best.ran_away, attention }
     };
     Ok(ended.into_iter().map(found).collect())
 }
@@ -108,6 +112,7 @@ fn advance(
             token != rules.stop && (guess.tokens.len() >= most_tokens || loop_start(&guess.tokens).is_some());
         if token != rules.stop && !guess.ran_away {
             guess.tokens.push(token);
+            guess.likelihoods.push(likelihood - guesses[index].likelihood);
             live.push(guess);
         } else if rank == 0 {
             // Stopping early is always cheap, so only the leader may, and that ends the search.

@@ -6,7 +6,7 @@ use models::{Kit, Model};
 use ort::value::Tensor;
 
 use super::features::{HOP, Mel};
-use super::recogniser::{Emitted, Recognised, Recogniser, likelihood, padded};
+use super::recogniser::{Emitted, Piece, Recognised, Recogniser, likelihood, padded};
 use super::vocabulary::{Vocabulary, listed_tokens};
 use crate::runtime::Network;
 use crate::{Result, Runtime, SenseError, peak};
@@ -94,10 +94,10 @@ impl SenseVoice {
 }
 
 impl Recogniser for SenseVoice {
-    fn recognise(&self, sounds: &[Vec<f32>], language: &str, is_certain: bool) -> Result<Vec<Recognised>> {
+    fn recognise(&self, pieces: &[Piece], language: &str, is_certain: bool) -> Result<Vec<Recognised>> {
         // Whisper, which has guessed the language, takes Cantonese for Chinese.
         let asked = if (language == "zh" && !is_certain) || !LANGUAGES.contains(&language) { "auto" } else { language };
-        let recognise = |samples: &Vec<f32>| {
+        let recognise = |Piece { samples, .. }: &Piece| {
             let (tags, emitted) = self.listen(samples, asked)?;
             let tag = |index: usize, known: &[&str]| {
                 tags.get(index).filter(|tag| known.contains(tag)).map(|&tag| tag.to_owned())
@@ -109,6 +109,6 @@ impl Recogniser for SenseVoice {
                 ..Recognised::from_emitted(&self.vocabulary, &emitted, SHIFT * HOP)
             })
         };
-        sounds.iter().map(recognise).collect()
+        pieces.iter().map(recognise).collect()
     }
 }

@@ -1,4 +1,4 @@
-//! Runs the three graphs of [`super::graph`].
+//! Runs the graphs of [`super::graph`].
 
 use std::ops::Range;
 
@@ -17,6 +17,8 @@ pub struct Transformer {
     encoder: Network,
     memory: Network,
     decoder: Network,
+    tokens: Network,
+    languages: Network,
 }
 
 /// One token on its way through the decoder.
@@ -39,10 +41,13 @@ pub struct Decoding<'a> {
 
 /// What one step gave, a row for each query.
 pub struct Step {
-    likelihoods: DynValue,
+    hidden: DynValue,
     attention: DynValue,
     frames: Vec<usize>,
 }
+
+/// For each query of a step, the log-probability of each token coming next.
+pub struct Likelihoods(DynValue);
 
 impl Transformer {
     pub fn load(runtime: &Runtime, kit: &Kit, architecture: Architecture) -> Result<Self> {
@@ -53,6 +58,8 @@ impl Transformer {
             encoder: network("encoder")?,
             memory: network("memory")?,
             decoder: network("decoder")?,
+            tokens: network("tokens")?,
+            languages: network("languages")?,
         })
     }
 
@@ -85,6 +92,13 @@ impl Transformer {
 }
 
 impl Decoding<'_> {
+    /// Makes some frames of a sound a sound of their own, and gives its number.
+    pub fn excerpt(&mut self, sound: usize, frames: Range<usize>) -> usize {
+        let Range { start, end } = self.sounds[sound];
+        self.sounds.push((start + frames.start).min(end - 1)..(start + frames.end).min(end));
+        self.sounds.len() - 1
+    }
+
     pub fn step(&mut self, queries: &[Query]) -> Result<Step> {
         let (rows, slots) = (queries.len(), self.slots + queries.len());
         let mut mask = vec![HIDDEN; rows * slots];
@@ -107,18 +121,28 @@ impl Decoding<'_> {
         drop(inputs);
         let frames = sounds().map(Range::len).collect();
         (self.past, self.slots) = (outputs.split_off(2), slots);
-        Ok(Step { attention: outputs.remove(1), likelihoods: outputs.remove(0), frames })
+        Ok(Step { attention: outputs.remove(1), hidden: outputs.remove(0), frames })
+    }
+
+    pub fn next_tokens(&self, step: &Step) -> Result<Likelihoods> {
+        Ok(Likelihoods(self.transformer.tokens.run(&[(&step.hidden).into()])?.remove(0)))
+    }
+
+    /// Counted from Whisper's first special token.
+    pub fn next_special_tokens(&self, step: &Step) -> Result<Likelihoods> {
+        Ok(Likelihoods(self.transformer.languages.run(&[(&step.hidden).into()])?.remove(0)))
+    }
+}
+
+impl Likelihoods {
+    pub fn row(&self, row: usize) -> Result<&[f32]> {
+        let (shape, all) = self.0.try_extract_tensor::<f32>()?;
+        let tokens = shape[2] as usize;
+        Ok(&all[row * tokens..][..tokens])
     }
 }
 
 impl Step {
-    /// The log-probability of each token coming next.
-    pub fn likelihoods(&self, row: usize) -> Result<&[f32]> {
-        let (shape, all) = self.likelihoods.try_extract_tensor::<f32>()?;
-        let tokens = shape[2] as usize;
-        Ok(&all[row * tokens..][..tokens])
-    }
-
     /// For each timing head, how much it listened to each frame of the query's own sound.
     pub fn attention(&self, row: usize) -> Result<Vec<Vec<f32>>> {
         let (shape, all) = self.attention.try_extract_tensor::<f32>()?;

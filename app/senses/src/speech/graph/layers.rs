@@ -83,7 +83,7 @@ impl<'a> Layers<'a> {
         let [tokens, positions] = [(); 2].map(|()| self.graph.input(DataType::Int64));
         let [mask, reach] = [DataType::Float, DataType::Int64].map(|kind| self.graph.input(kind));
         let vocabulary = self.weights.vocabulary()?;
-        let (unembedding, count) = (vocabulary.transposed(), vocabulary.shape[0]);
+        let count = vocabulary.shape[0];
         let scales =
             self.graph.floats(&[count, 1], &Vec::from_iter(vocabulary.scales.iter().cycle().take(count).copied()));
         let [table, one, zero] = self.quantised(Quantised { scales: vec![1.0], ..vocabulary });
@@ -126,10 +126,20 @@ impl<'a> Layers<'a> {
             };
         }
         let x = self.norm(&x, self.named("layer_norm", "norm"))?;
-        let logits = self.multiply(&x, unembedding, "");
-        let likelihoods = self.graph.op("LogSoftmax", &[&logits], &[]);
         let timing = self.graph.op("Concat", &Vec::from_iter(timing.iter().map(String::as_str)), &[Int("axis", 0)]);
-        [likelihoods, timing].iter().chain(&presents).for_each(|value| self.graph.output(value, DataType::Float));
+        [x, timing].iter().chain(&presents).for_each(|value| self.graph.output(value, DataType::Float));
+        Ok(self.graph)
+    }
+
+    /// Among the tokens from `first` on.
+    pub fn likelihoods(mut self, first: usize) -> Result<Graph> {
+        let (hidden, mut vocabulary) = (self.graph.input(DataType::Float), self.weights.vocabulary()?);
+        vocabulary.shape[0] -= first;
+        vocabulary.bytes.drain(..first * self.architecture.width);
+        vocabulary.scales.drain(..first.min(vocabulary.scales.len() - 1));
+        let logits = self.multiply(&hidden, vocabulary.transposed(), "");
+        let likelihoods = self.graph.op("LogSoftmax", &[&logits], &[]);
+        self.graph.output(&likelihoods, DataType::Float);
         Ok(self.graph)
     }
 

@@ -1,4 +1,4 @@
-//! Builds three graphs from the weights of Whisper or Moonshine, made for the way we decode.
+//! Builds graphs from the weights of Whisper or Moonshine, made for the way we decode.
 //!
 //! Weights that were published in eight bits stay as they are. The vocabulary matrix is multiplied as integers, the
 //! encoder takes any length, and the decoder gives out the attention that word times come from.
@@ -7,7 +7,9 @@
 //! |---|---|---|
 //! | `encoder` | sound or its mel spectrum; positions | hidden states |
 //! | `memory` | hidden states | for each layer, keys and values in eight bits, each with its scales |
-//! | `decoder` | tokens; positions; mask; reach; for each layer, past key and value, then the memory's | log-probabilities; attention; for each layer, key and value |
+//! | `decoder` | tokens; positions; mask; reach; for each layer, past key and value, then the memory's | hidden states; attention; for each layer, key and value |
+//! | `tokens` | the decoder's hidden states | log-probabilities |
+//! | `languages` | the same | those of Whisper's special tokens alone, so that telling a language does not load the vocabulary |
 //!
 //! The decoder has no batch. It takes any tokens side by side, and the mask and the reach say which past tokens
 //! and which part of the memory each may see. So a prompt, several utterances and several guesses at one all go the same way,
@@ -30,6 +32,9 @@ use crate::Result;
 pub use attention::operators;
 use layers::Layers;
 use weights::Weights;
+
+/// Whisper's first special token.
+pub const WHISPER_STOP: u32 = 50257;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Family {
@@ -62,5 +67,9 @@ pub fn build(models: &Models, architecture: &Architecture, form: Form, folder: &
     // The decoder's own operators run on the processor, so it gains nothing from floats.
     let (weights, form) = (read("decoder")?, if form == Form::Float { Form::for_this_processor()[0] } else { form });
     Layers::new(architecture, &*weights, form).memory()?.save(folder, "memory")?;
+    Layers::new(architecture, &*weights, form).likelihoods(0)?.save(folder, "tokens")?;
+    if architecture.family == Family::Whisper {
+        Layers::new(architecture, &*weights, form).likelihoods(WHISPER_STOP as usize)?.save(folder, "languages")?;
+    }
     Layers::new(architecture, &*weights, form).decoder()?.save(folder, "decoder")
 }
