@@ -309,6 +309,7 @@ fn similar_lines_of_scrolling_code_stay_apart_and_none_is_a_watermark() {
         code.iter().zip([200, 230, 740, 880]).map(|(row, y)| text(0.0, 14.0, row, &look(y))).collect();
     let record = Sandbox::new().watch(DARK_PAGE, 14.0, &lines);
     assert_eq!(texts(&record, Kind::Text), code);
+    assert!(record.coverage.text_readings <= 8, "{} readings", record.coverage.text_readings);
 }
 
 #[test]

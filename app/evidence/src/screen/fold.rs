@@ -82,7 +82,7 @@ impl<'a> Thread<'a> {
         let advanced = |joined: String| {
             joined.len() > self.line.text.len() || next.area.right() + next.area.height < last.area.right()
         };
-        if ticks && !same(&last.text, &next.text) && carried_on(&self.line.text, &next.text).is_some_and(advanced) {
+        if ticks && !same(&last.text, &next.text) && self.carried_on(next).is_some_and(advanced) {
             return Some(Link::Ticked);
         }
         if same(&best.text, &next.text) || same(&last.text, &next.text) {
@@ -110,7 +110,7 @@ impl<'a> Thread<'a> {
             from.centre().1.abs_diff(to.centre().1).max(from.x.abs_diff(to.x).min(from.right().abs_diff(to.right())));
         let moved = self.line.moved || link == Link::Ticked || shifted > to.height;
         if link == Link::Ticked || self.has_ticked {
-            self.line.text = carried_on(&self.line.text, &next.text).unwrap_or_else(|| self.line.text.clone());
+            self.line.text = self.carried_on(next).unwrap_or_else(|| self.line.text.clone());
             self.has_ticked = true;
         } else if link == Link::Grew || (link != Link::Hidden && weight(next) > weight(self.best)) {
             self.line = ScreenLine { start: self.line.start, area: if moved { from } else { to }, ..next.into() };
@@ -121,6 +121,13 @@ impl<'a> Thread<'a> {
         self.last = next;
         self.sightings += 1;
         self.stood_still |= !next.moving;
+    }
+
+    /// The last few characters may have been cut by the edge of the frame. A known ticker is also joined further back,
+    /// past a misreading.
+    fn carried_on(&self, next: &Sighting) -> Option<String> {
+        let mut cuts = [3, 12, 24].into_iter().take(if self.has_ticked { 3 } else { 1 });
+        cuts.find_map(|cut| joined(&self.line.text, &next.text, cut))
     }
 
     fn into_credible(self) -> Option<ScreenLine> {
@@ -142,13 +149,11 @@ fn letters(line: &ScreenLine) -> usize {
     bare(&line.text).chars().map(|c| if is_cjk(c) { 2 } else { 1 }).sum()
 }
 
-/// `text` with what `next` adds to its end, if `next` shows that end. The last few characters may have been cut by
-/// the edge of the frame, so they are taken from `next`.
-fn carried_on(text: &str, next: &str) -> Option<String> {
-    const CUT: usize = 3;
+/// `text` with what `next` adds to its end, if `next` shows that end. The last `cut` characters are taken from `next`.
+fn joined(text: &str, next: &str, cut: usize) -> Option<String> {
     const SHARED: usize = 8;
     let from_end = |count: usize| text.char_indices().rev().nth(count - 1).map(|(index, _)| index);
-    let shared = from_end(CUT + SHARED)?..from_end(CUT)?;
+    let shared = from_end(cut + SHARED)?..from_end(cut)?;
     let rest = &next[next.rfind(&text[shared.clone()])?..];
     Some(if rest.len() >= text.len() - shared.start { text[..shared.start].to_owned() + rest } else { text.to_owned() })
 }

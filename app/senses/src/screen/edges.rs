@@ -16,17 +16,22 @@ const STIR: u8 = 4;
 const JOLT: u8 = 10;
 const SHARP: u8 = 12;
 
+/// `abs_diff` goes through 32 bits, and so vectorises at a quarter of the width.
+fn gap(a: u8, b: u8) -> u8 {
+    a.max(b) - a.min(b)
+}
+
 pub fn strength(sample: u8) -> u8 {
-    sample.abs_diff(FLAT)
+    gap(sample, FLAT)
 }
 
 /// Text keeps its edges exactly, even as the picture behind it changes their strength a little.
 pub fn is_steady(now: u8, before: u8) -> bool {
-    now.abs_diff(before) <= strength(now) / 4
+    gap(now, before) <= strength(now) / 4
 }
 
 pub fn is_new(now: u8, when_read: u8) -> bool {
-    now.abs_diff(when_read) > strength(now) / 2
+    gap(now, when_read) > strength(now) / 2
 }
 
 #[derive(Clone, Default)]
@@ -60,12 +65,17 @@ pub fn tally(now: &Cell, before: &Cell, when_read: &Cell, bar: u8) -> Tally {
             counts[0][lane] += u8::from(fresh & (sample > FLAT));
             counts[1][lane] += u8::from(fresh & (sample < FLAT));
             counts[2][lane] += u8::from(strong & !steady);
-            counts[3][lane] += u8::from(sample.abs_diff(before) >= STIR);
-            counts[4][lane] += u8::from(sample.abs_diff(before) >= JOLT);
+            counts[3][lane] += u8::from(gap(sample, before) >= STIR);
+            counts[4][lane] += u8::from(gap(sample, before) >= JOLT);
             counts[5][lane] += u8::from(strength(sample) >= SHARP);
         }
     }
-    let total = |row: usize| counts[row].iter().map(|&count| u32::from(count)).sum::<u32>() as u16;
+    // Eight lanes at once. A lane counts to eight, so none overflows into the next.
+    let total = |row: usize| {
+        const EVEN: u64 = 0x00ff_00ff_00ff_00ff;
+        let bytes = counts[row].as_chunks().0.iter().map(|&eight| u64::from_ne_bytes(eight)).sum::<u64>();
+        (((bytes & EVEN) + (bytes >> 8 & EVEN)).wrapping_mul(0x0001_0001_0001_0001) >> 48) as u16
+    };
     Tally {
         rising: total(0),
         falling: total(1),

@@ -5,6 +5,7 @@ mod detector;
 mod edges;
 mod finder;
 mod ocr;
+mod recall;
 mod recogniser;
 mod regions;
 mod suspects;
@@ -25,3 +26,5 @@ pub trait Reader {
 }
 
 pub const LINE_HEIGHT: u32 = 48;
+/// Under this confidence, print is looked for again at twice the scale.
+const DOUBTFUL: f32 = 0.85;

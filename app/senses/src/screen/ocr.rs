@@ -13,8 +13,8 @@ use super::recogniser::Recogniser;
 use crate::runtime::{Loaded, Network};
 use crate::{Result, Runtime};
 
-/// Tiny's reading stands only if it was this sure at every point of the line.
-const TINY_IS_SURE: f32 = 0.7;
+/// Tiny's reading stands only if it has this chance of being wholly right.
+const TINY_IS_SURE: f32 = 0.8;
 /// Under this, small may have taken another script's letters for those that they look like.
 const SMALL_IS_SURE: f32 = 0.85;
 
@@ -38,15 +38,15 @@ impl Ocr<'_> {
         detector::detect(&*self.loaded.detectors.get(model, load)?, picture)
     }
 
-    /// The reading, and how sure the model was at its weakest point.
+    /// The reading, and the model's chance that it is right in every character.
     pub fn read_with(&self, model: Model, line: &Rgb) -> Result<(Reading, f32)> {
         self.loaded.recognisers.get(model, || Recogniser::load(self.runtime, self.kit, model).map(Arc::new))?.read(line)
     }
 
     pub fn recognise(&self, line: &Rgb, tiny_first: bool) -> Result<Reading> {
         if tiny_first && self.kit.has(Model::OcrTinyRecogniser) {
-            let (reading, weakest) = self.read_with(Model::OcrTinyRecogniser, line)?;
-            if weakest >= TINY_IS_SURE && !reading.text.contains(UNREAD) {
+            let (reading, chance) = self.read_with(Model::OcrTinyRecogniser, line)?;
+            if chance >= TINY_IS_SURE && !reading.text.contains(UNREAD) {
                 return Ok(reading);
             }
         }

@@ -11,6 +11,7 @@ use super::LINE_HEIGHT;
 use crate::runtime::Network;
 use crate::{Result, Runtime, SenseError, peak};
 
+const BLANK: usize = 0;
 /// The model gives a character that only means the same far less than this.
 const WAVERING: f32 = 0.002;
 
@@ -46,7 +47,7 @@ impl Recogniser {
         Ok(Self { network, classes: [vec![String::new()], characters, vec![" ".to_owned()]].concat() })
     }
 
-    /// The reading, and how sure the model was at its weakest point.
+    /// The reading, and the model's chance that it is right in every character.
     pub fn read(&self, line: &Rgb) -> Result<(Reading, f32)> {
         let size = Size::new(line.size.width.next_multiple_of(8).max(LINE_HEIGHT), LINE_HEIGHT);
         let outputs = self.network.run(&[super::ocr::tensor(line, size, [0.5; 3], [0.5; 3])?.into()])?;
@@ -56,12 +57,13 @@ impl Recogniser {
         }
         let columns: Vec<(&[f32], (usize, f32))> =
             chances.chunks(self.classes.len()).map(|column| (column, peak(column))).collect();
-        let (mut letters, mut sureness, mut weakest) = (Vec::new(), Vec::new(), 1.0f32);
+        let (mut letters, mut sureness, mut spelled) = (Vec::new(), Vec::new(), Vec::new());
         let mut reached = 0;
         for run in columns.chunk_by(|a, b| a.1.0 == b.1.0) {
             let Some(&(chances, (class, chance))) = run.iter().max_by(|a, b| a.1.1.total_cmp(&b.1.1)) else { continue };
             let place = reached as f32 + run.len() as f32 / 2.0;
-            (reached, weakest) = (reached + run.len(), weakest.min(chance));
+            reached += run.len();
+            spelled.extend((class != BLANK).then_some(class));
             letters.extend(self.classes[class].chars().map(|text| Letter { text, place, chances }));
             if !self.classes[class].trim().is_empty() {
                 sureness.push(chance);
@@ -84,7 +86,10 @@ impl Recogniser {
                 text.split_whitespace().filter(|_| confidence >= SURE_BESIDE_UNREAD).collect::<Vec<_>>().join(" ");
             (text, confidence) = (if kept.is_empty() { UNREAD.into() } else { kept }, PARTLY_READ);
         }
-        Ok((Reading { text: one_line(text.trim()), confidence }, weakest))
+        Ok((
+            Reading { text: one_line(text.trim()), confidence },
+            chance_of(&spelled, chances.chunks(self.classes.len())),
+        ))
     }
 
     /// Some characters differ between the Chinese scripts by one stroke. Where the model wavered between two such
@@ -105,6 +110,21 @@ impl Recogniser {
     }
 }
 
+/// Summed over every way of spreading the characters across the columns, since which column gives a character does not matter.
+fn chance_of<'a>(spelled: &[usize], columns: impl Iterator<Item = &'a [f32]>) -> f32 {
+    let states = Vec::from_iter(spelled.iter().flat_map(|&class| [BLANK, class]).chain([BLANK]));
+    let mut reached = vec![0.0; states.len()];
+    reached[0] = 1.0;
+    for chances in columns {
+        for (index, &class) in states.iter().enumerate().rev() {
+            // Only a doubled character needs the blank before it.
+            let earliest = index.saturating_sub(if index >= 2 && states[index - 2] != class { 2 } else { 1 });
+            reached[index] = reached[earliest..=index].iter().sum::<f32>() * chances[class];
+        }
+    }
+    reached.iter().rev().take(2).sum()
+}
+
 /// The model leaves out the spaces with which Chinese subtitles part their clauses, but the gap shows.
 fn spaced(letters: &[Letter]) -> String {
     let gap = |pair: &[Letter]| (is_cjk(pair[0].text) && is_cjk(pair[1].text)).then(|| pair[1].place - pair[0].place);
@@ -116,4 +136,19 @@ fn spaced(letters: &[Letter]) -> String {
         text.push(pair[1].text);
     }
     text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::chance_of;
+
+    #[test]
+    fn doubt_about_where_a_character_stands_costs_little_and_doubt_about_a_doubled_one_much() {
+        let chance =
+            |spelled: &[usize], columns: &[[f32; 3]]| chance_of(spelled, columns.iter().map(|column| &column[..]));
+        let (first, either, second) = ([0.0, 1.0, 0.0], [0.5, 0.5, 0.0], [0.0, 0.0, 1.0]);
+        assert_eq!(chance(&[1, 2], &[first, either, second]), 1.0);
+        assert_eq!(chance(&[1, 1], &[first, either, first]), 0.5);
+        assert_eq!(chance(&[], &[either, either]), 0.25);
+    }
 }

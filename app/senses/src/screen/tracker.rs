@@ -5,11 +5,12 @@ use evidence::screen::{Sighting, UNREAD};
 use evidence::signal::{Planes, Reading, Rgb};
 use evidence::{Fault, Rect, Span, Time};
 
-use super::Reader;
 use super::anchors::Anchors;
 use super::edges::{Edges, SIDE};
 use super::finder::Finder;
+use super::recall::Recall;
 use super::suspects::Suspects;
+use super::{DOUBTFUL, Reader};
 
 /// Whatever the cheap test says, all that has stirred is read again after this many looks.
 const LOOKS_BETWEEN_REREADS: u32 = 150;
@@ -20,8 +21,6 @@ const LATEST_SWEEP: u32 = 20;
 const LOOKS_TO_SETTLE: u32 = 8;
 /// Under this, a reading is not text at all.
 const LEAST_CONFIDENCE: f32 = 0.6;
-/// Under this, print is looked for again at twice the scale.
-const DOUBTFUL: f32 = 0.85;
 
 struct Line {
     sighting: Sighting,
@@ -44,7 +43,7 @@ pub struct Tracker {
     next_sweep: u32,
     sweep_pause: u32,
     ended: Vec<Sighting>,
-    readings: u32,
+    recall: Recall,
 }
 
 impl Tracker {
@@ -65,7 +64,7 @@ impl Tracker {
             next_sweep: SOONEST_SWEEP,
             sweep_pause: SOONEST_SWEEP,
             ended: Vec::new(),
-            readings: 0,
+            recall: Recall::default(),
         }
     }
 
@@ -145,7 +144,7 @@ impl Tracker {
     /// All that was seen, and how many lines went through the recogniser.
     pub fn finish(mut self, at: Time) -> (Vec<Sighting>, u32) {
         std::mem::take(&mut self.lines).into_iter().for_each(|line| self.end(line, at));
-        (self.ended, self.readings)
+        (self.ended, self.recall.readings)
     }
 
     fn end(&mut self, mut line: Line, at: Time) {
@@ -162,15 +161,14 @@ impl Tracker {
             *region = self.lines.iter().filter(beside).fold(*region, |region, line| region.union(line.sighting.area));
         }
         let mut finder = Finder { picture, edges: &self.now, reader };
-        let mut found = self.read_changed(&mut finder, regions.clone(), 1.0)?;
-        self.readings += found.len() as u32;
+        let changed = self.changed(&mut finder, regions.clone(), 1.0)?;
+        let mut found = self.recall.read(changed, &mut finder)?;
         let is_doubtful =
             |(area, reading): &(Rect, Reading)| reading.confidence < DOUBTFUL && finder.looks_printed(*area);
         let doubtful: Vec<Rect> = found.iter().filter(|line| is_doubtful(line)).map(|(area, _)| *area).collect();
         if !doubtful.is_empty() {
-            let closer = self.read_changed(&mut finder, doubtful, 2.0)?;
-            self.readings += closer.len() as u32;
-            found.extend(closer);
+            let closer = self.changed(&mut finder, doubtful, 2.0)?;
+            found.extend(self.recall.read(closer, &mut finder)?);
         }
         // Of two readings of one place, the surer stands.
         found.sort_by(|a, b| b.1.confidence.total_cmp(&a.1.confidence));
@@ -189,17 +187,10 @@ impl Tracker {
         Ok(())
     }
 
-    fn read_changed(
-        &self,
-        finder: &mut Finder,
-        regions: Vec<Rect>,
-        closeness: f32,
-    ) -> Result<Vec<(Rect, Reading)>, Fault> {
+    fn changed(&self, finder: &mut Finder, regions: Vec<Rect>, closeness: f32) -> Result<Vec<Rect>, Fault> {
         let mut areas = finder.lines(regions, closeness)?;
         areas.retain(|&area| !self.lines.iter().any(|line| self.is_unchanged(line, area)));
-        let crops: Vec<Rgb> = areas.iter().map(|&area| finder.crop(area)).collect();
-        let readings = if crops.is_empty() { Vec::new() } else { finder.reader.recognise(crops)? };
-        Ok(areas.into_iter().zip(readings).collect())
+        Ok(areas)
     }
 
     /// Whether a detected area is just this line, or a part of it, with nothing added.
