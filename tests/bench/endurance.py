@@ -29,12 +29,12 @@ PASSING = {"trace_id", "cache_status", "video_id", "job_id", "analysis_id", "nex
 Call = tuple[str, dict[str, Any]]
 
 
-def make_clip(path: Path, room: str, seconds: int) -> None:
+def make_clip(path: Path, room: str, seconds: int, pattern: str = "testsrc2=") -> None:
     """A moving pattern, a number that changes every four seconds, and one sentence."""
     said, shown = path.with_suffix(".said"), path.with_suffix(".shown")
     said.write_text(f"The meeting starts at nine on Tuesday in the {room} room.")
     shown.write_text(f"The {room} slide %{{eif:1+floor(t/4):d}}")
-    picture = f"testsrc2=s=640x90:r=25,pad=640:360:color=white,drawtext=textfile={shown}:fontsize=36:x=60:y=150"
+    picture = f"{pattern}s=640x90:r=25,pad=640:360:color=white,drawtext=textfile={shown}:fontsize=36:x=60:y=150"
     sources = ["-f", "lavfi", "-i", picture, "-f", "lavfi", "-i", f"flite=textfile={said}:voice=rms,apad"]
     ffmpeg(*sources, "-t", seconds, "-pix_fmt", "yuv420p", "-preset", "veryfast", "-metadata", f"title={room}", path)
 
@@ -133,7 +133,7 @@ def processor_seconds() -> float:
 
 
 def long_video(table: Table, program: str, folder: Path) -> None:
-    make_clip(folder / "clip.mp4", "blue", 60)
+    make_clip(folder / "clip.mp4", "blue", 60, "gradients=seed=1:")
     for ending in ("mkv", "mp4"):
         figures = []
         for hours in (1, 10):
