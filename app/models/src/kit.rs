@@ -13,6 +13,8 @@ evidence::named! {
         #[default]
         Unsigned = "unsigned",
         Signed = "signed",
+        /// Signed, in seven bits.
+        Narrow = "narrow",
         /// The encoder's are floats, which a GPU needs.
         Float = "float",
     }
@@ -29,6 +31,13 @@ impl Form {
         };
         #[cfg(not(target_arch = "x86_64"))]
         &[Self::Unsigned, Self::Signed]
+    }
+
+    /// On such a processor narrow weights are a third quicker than unsigned ones. They are as good only where they are made
+    /// from the original floats.
+    pub fn narrow_for(model: Model) -> Option<Self> {
+        let is_original = matches!(model, Model::WhisperSmall | Model::WhisperMedium | Model::WhisperTurbo);
+        (is_original && !Self::for_this_processor().contains(&Self::Signed)).then_some(Self::Narrow)
     }
 
     /// In the model's folder. Raise the number when the graphs change.

@@ -111,7 +111,7 @@ impl Stock {
         let (mut forms, tuned) = (Form::for_this_processor().to_vec(), self.tuning().map(|tuning| tuning.form));
         forms.sort_by_key(|&form| Some(form) != tuned);
         let is_for_gpu = self.has_cuda() && !matches!(model, Model::SenseVoice | Model::Parakeet);
-        is_for_gpu.then_some(Form::Float).into_iter().chain(forms).collect()
+        is_for_gpu.then_some(Form::Float).into_iter().chain(Form::narrow_for(model)).chain(forms).collect()
     }
 
     /// The outer error says that it could not be tried.

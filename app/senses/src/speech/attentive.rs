@@ -49,6 +49,8 @@ pub struct Attentive {
     generation: Generation,
     mel: Mel,
     batch: usize,
+    /// How many samples one of the encoder's outputs stands for.
+    frame: usize,
 }
 
 pub fn describe(models: &Models, engine: SpeechEngine) -> Result<(Architecture, Generation)> {
@@ -71,7 +73,12 @@ pub fn describe(models: &Models, engine: SpeechEngine) -> Result<(Architecture, 
         }
     };
     let timing_heads = generation.alignment_heads.clone();
-    Ok((Architecture { model, family, width, heads, encoder_layers, decoder_layers, bands, timing_heads }, generation))
+    // Base has too few layers to spare, and the larger ones are chosen for their accuracy.
+    let halved_after = (engine == SpeechEngine::WhisperSmall).then_some(4);
+    Ok((
+        Architecture { model, family, width, heads, encoder_layers, halved_after, decoder_layers, bands, timing_heads },
+        generation,
+    ))
 }
 
 impl Recogniser for Attentive {
@@ -96,8 +103,10 @@ impl Attentive {
         let (architecture, generation) = describe(&runtime.models, engine)?;
         let (family, mel) = (architecture.family, Mel::whisper(architecture.bands));
         let vocabulary = Vocabulary::read(&runtime.models.path(architecture.model, "tokenizer.json"), family)?;
+        let frame = if family == Family::Whisper { WHISPER_FRAME } else { MOONSHINE_FRAME };
+        let frame = if architecture.halved_after.is_some() { frame * 2 } else { frame };
         let transformer = Transformer::load(runtime, kit, architecture)?;
-        Ok(Self { family, transformer, vocabulary, generation, mel, batch: kit.batch })
+        Ok(Self { family, transformer, vocabulary, generation, mel, batch: kit.batch, frame })
     }
 
     fn recognise_together(&self, pieces: &[Piece], spoken: &str) -> Result<Vec<Recognised>> {
@@ -143,7 +152,7 @@ impl Attentive {
 
     /// Whisper's for each presumed stretch in turn, when it listens to those frames alone.
     fn chances_of(&self, language: &str, pieces: &[Piece], decoding: &mut Decoding) -> Result<Vec<f32>> {
-        let frames = |stretch: &Range<usize>| stretch.start / WHISPER_FRAME..stretch.end / WHISPER_FRAME;
+        let frames = |stretch: &Range<usize>| stretch.start / self.frame..stretch.end / self.frame;
         let mut excerpts = Vec::new();
         for (sound, piece) in pieces.iter().enumerate() {
             excerpts.extend(piece.presumed.iter().map(|stretch| decoding.excerpt(sound, frames(stretch))));
@@ -172,12 +181,12 @@ impl Attentive {
     }
 
     fn encode_mel(&self, samples: &[f32], window: usize) -> Result<Vec<f32>> {
-        let frames = window.min(WHISPER_WINDOW) / WHISPER_FRAME;
+        let frames = window.min(WHISPER_WINDOW) / self.frame * (self.frame / WHISPER_FRAME);
         self.transformer.encode(&self.mel.for_whisper(samples, frames * 2), self.mel.bands(), frames)
     }
 
     fn timed(&self, found: &Found, piece: &Piece, chances: &mut impl Iterator<Item = f32>) -> Recognised {
-        let frame = if self.family == Family::Whisper { WHISPER_FRAME } else { MOONSHINE_FRAME };
+        let frame = self.frame;
         let places = super::align::places(&found.attention, piece.samples.len() / frame);
         let timed = Recognised::timed(&self.vocabulary, &found.tokens, &places, frame);
         let is_confirmed = |stretch: &Range<usize>| {

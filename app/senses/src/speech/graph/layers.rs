@@ -52,6 +52,10 @@ impl<'a> Layers<'a> {
             x = self.add_linear(&x, &attended, &at(self.named("self_attn.out_proj", "self_attn.dense")))?;
             let normed = self.norm(&x, &at(self.named("final_layer_norm", "post_attention_layernorm")))?;
             x = self.add_gelu_block(&x, &normed, &at(self.named("", "mlp.")))?;
+            if self.architecture.halved_after == Some(layer + 1) {
+                let pairs = self.graph.reshape(&x, &[1, -1, 2, self.architecture.width as i64]);
+                x = self.graph.op("ReduceMean", &[&pairs], &[Ints("axes", &[2]), Int("keepdims", 0)]);
+            }
         }
         let x = self.norm(&x, "layer_norm")?;
         self.graph.output(&x, DataType::Float);
@@ -277,12 +281,16 @@ impl<'a> Layers<'a> {
             let product = self.graph.op("MatMul", &[x, &matrix], &[]);
             return if bias.is_empty() { product } else { self.graph.op("Add", &[&product, bias], &[]) };
         }
-        let [matrix, scale, zero] = self.quantised(matrix);
+        let [matrix, scale, zero] = self.quantised(if self.form == Form::Narrow { matrix.narrowed() } else { matrix });
         self.graph.op("DynamicQuantizeMatMul", &[x, &matrix, &scale, &zero, bias], &[])
     }
 
     fn quantised(&mut self, Quantised { shape, mut bytes, zero, scales }: Quantised) -> [Value; 3] {
-        let (kind, flip) = if self.form == Form::Signed { (DataType::Int8, 0x80) } else { (DataType::Uint8, 0) };
+        let (kind, flip) = if matches!(self.form, Form::Signed | Form::Narrow) {
+            (DataType::Int8, 0x80)
+        } else {
+            (DataType::Uint8, 0)
+        };
         bytes.iter_mut().for_each(|byte| *byte ^= flip);
         [
             self.graph.constant(kind, &shape, bytes),

@@ -48,6 +48,8 @@ pub struct Architecture {
     pub width: usize,
     pub heads: usize,
     pub encoder_layers: usize,
+    /// After so many of those, each two frames become one. Neighbours are much alike, and the decoder hardly minds.
+    pub halved_after: Option<usize>,
     pub decoder_layers: usize,
     /// Of the spectrum that it listens to.
     pub bands: usize,

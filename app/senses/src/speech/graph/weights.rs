@@ -35,9 +35,36 @@ impl Quantised {
         Self { shape: vec![columns, rows], bytes, zero: self.zero, scales: self.scales.clone() }
     }
 
+    /// With no weight beyond 64, so that two products with bytes fit in 16 bits.
+    pub fn narrowed(mut self) -> Self {
+        let (columns, zero) = (self.shape[1], f32::from(self.zero));
+        let mut divisors = vec![1.0f32; columns];
+        for row in self.bytes.chunks(columns) {
+            row.iter().zip(&mut divisors).for_each(|(&byte, by)| *by = by.max((f32::from(byte) - zero).abs() / 64.0));
+        }
+        for row in self.bytes.chunks_mut(columns) {
+            row.iter_mut().zip(&divisors).for_each(|(byte, by)| *byte = ((f32::from(*byte) - zero) / by + 128.5) as u8);
+        }
+        let scales = divisors.iter().zip(self.scales.iter().cycle()).map(|(by, scale)| by * scale).collect();
+        Self { zero: 128, scales, ..self }
+    }
+
     /// Where there is a scale for each output, the outputs are the columns.
     pub fn floats(&self) -> Vec<f32> {
         let scaled = |(&byte, scale): (&u8, &f32)| (f32::from(byte) - f32::from(self.zero)) * scale;
         self.bytes.iter().zip(self.scales.iter().cycle()).map(scaled).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Quantised;
+
+    #[test]
+    fn narrow_weights_cannot_saturate_and_stay_within_half_a_step() {
+        let wide = || Quantised { shape: vec![128, 2], bytes: (0..=255).collect(), zero: 128, scales: vec![1.0, 0.5] };
+        let narrow = wide().narrowed();
+        assert!(narrow.bytes.iter().all(|&byte| byte.abs_diff(narrow.zero) <= 64));
+        assert!(wide().floats().iter().zip(narrow.floats()).all(|(wide, narrow)| (wide - narrow).abs() <= 1.0));
     }
 }
