@@ -14,6 +14,8 @@ from pathlib import Path
 from compare import made_videos, measure
 
 SLACK = 1.05
+MAY_BE_SIGNED = os.uname().machine != "x86_64" or "vnni" in Path("/proc/cpuinfo").read_text()
+FORMS = ["signed", "unsigned"] if MAY_BE_SIGNED else ["unsigned"]
 
 
 def sweep(program: str, video: Path, cores: int, models: Path, tries: int) -> bool:
@@ -26,7 +28,7 @@ def sweep(program: str, video: Path, cores: int, models: Path, tries: int) -> bo
     run("tune")
     tuned, seconds = json.loads(file.read_text()), {}
     print(f"\nOn {cores}: tuned in {time.monotonic() - began:.0f} s, expecting {tuned['speed']:.0f}x real time")
-    for form, lanes, batch in itertools.product(["signed", "unsigned"], range(1, cores + 1), [16, 2, 1]):
+    for form, lanes, batch in itertools.product(FORMS, range(1, cores + 1), [16, 2, 1]):
         if json.loads(file.read_text())["form"] != form:
             file.write_text(json.dumps(tuned | {"form": form}))
             for verdict in models.glob("*-base/.self-check.json"):
@@ -56,7 +58,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory(dir=args.videos) as models:
         usual = subprocess.check_output([args.program, "models"], text=True).splitlines()[0].removeprefix("In ").removesuffix(":")
         os.environ["VIDEO_EVIDENCE_MODELS"] = models
-        for model in Path(usual).glob("*/"):
+        for model in Path(usual).glob("[!.]*/"):
             subprocess.run(["cp", "--archive", "--dereference", model, models], check=True)
         sys.exit(0 if all([sweep(args.program, video, cores, Path(models), args.tries) for cores in (1, 2)]) else "A target was missed")
 
