@@ -4,7 +4,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use disk::Disk;
-use evidence::{Code, Tile, VideoId};
+use evidence::engines::SpeechEngine;
+use evidence::speech::{Heard, Utterance, Word};
+use evidence::{Code, Span, Tile, Time, VideoId};
 use proptest::prelude::*;
 use redb::{Database, TableDefinition};
 use serde_bytes::ByteBuf;
@@ -36,6 +38,18 @@ fn tiles_are_kept_apart_by_video_and_recipe_and_outlast_the_process_that_held_th
     assert_eq!(Vec::from_iter(store.tiles::<u8>(&a, "r", 0..=9).unwrap()), [(Tile(0), 2), (Tile(1), 1)]);
     store.remove_video(&a).unwrap();
     assert_eq!([&a, &ab].map(|video| store.tile(video, "r", Tile(0)).unwrap()), [None, Some(4u8)]);
+}
+
+#[test]
+fn speech_that_was_stored_before_there_were_tags_opens_whole() {
+    let folder = tempfile::tempdir().unwrap();
+    let (store, span) = (open(folder.path(), 1 << 30), Span::new(Time::ZERO, Time::secs(2)));
+    let words = vec![Word { start: span.start, end: span.end, text: "好".into() }];
+    let first_layout = (vec![("zh", 1u32, &words)], vec![span], Vec::<Span>::new(), true, vec![span]);
+    store.put_tile(&id("a"), "r", Tile(0), &first_layout).unwrap();
+    let utterances = vec![Utterance { language: "zh".into(), engine: SpeechEngine::WhisperBase, words }];
+    let heard = Heard { utterances, unclear: vec![span], anti_phase: true, damaged: vec![span], ..Heard::default() };
+    assert_eq!(store.tile(&id("a"), "r", Tile(0)).unwrap(), Some(heard));
 }
 
 #[test]
