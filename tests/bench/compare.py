@@ -24,7 +24,8 @@ Figures = dict[str, float]
 
 VIDEOS = ["lecture-en", "subtitled-zh"]
 TEXT_AT_LEAST = {"speech_in_place": 0.98, "text_recall": 0.98, "subtitle_recall": 0.98, "brief_recall": 0.95, "kind_right": 0.95}
-TEXT_AT_MOST = {"longest_speech_span": 15, "text_volume": 1.15} | {f"{kind}_time_error": 0.3 for kind in ("text", "subtitle", "brief")}
+TIME_ERRORS = {f"{kind}_time_error": 0.3 for kind in ("text", "subtitle", "brief")}
+TEXT_AT_MOST = {"longest_speech_span": 15, "text_volume": 1.15} | TIME_ERRORS
 SMALL_ENGINES_ERROR = {"lecture-en": 0.12, "subtitled-zh": 0.15}
 
 
@@ -108,7 +109,8 @@ def main() -> None:
         baseline = measure([sys.executable, str(HERE / "baseline.py"), "analysis", video, "--whisper", args.whisper], truth)
         for title, run in runs(name, baseline).items():
             ours = measure([args.program, "analyze", video, "--json", "--depth", run.depth], truth, run.engine)
-            missed += report(f"{name}, {title}", baseline, {"speed_up": round(baseline["seconds"] / ours["seconds"], 2), **ours}, run)
+            ours = {"speed_up": round(baseline["seconds"] / ours["seconds"], 2), **ours}
+            missed += report(f"{name}, {title}", baseline, ours, run)
     sys.exit(f"{missed} targets missed" if missed else 0)
 
 

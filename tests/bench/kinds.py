@@ -57,7 +57,8 @@ def judge(table: Table, program: str, video: Path, loops: int, folder: Path) -> 
     lost = [line["text"] for line in missed if is_read_exhaustively(program, video, line, folder)]
     readable = len(shown) - len(missed) + len(lost)
     table.row(f"{name}: lost", f"{len(lost)} of {readable}; {len(shown)} drawn", "<= 5%", len(lost) <= readable * MOST_LOST)
-    table.row(f"{name}: characters read; drawn", "; ".join(str(sum(len(bare(s["text"])) for s in each)) for each in (read, shown)))
+    volumes = [sum(len(bare(line["text"])) for line in lines) for lines in (read, shown)]
+    table.row(f"{name}: characters", f"{volumes[0]} read, {volumes[1]} drawn")
     for text in lost:
         print(f"    lost: {text}")
     if loops > 1:

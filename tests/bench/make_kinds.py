@@ -125,14 +125,15 @@ class Kind:
     languages: tuple[str, ...] = ("en",)
 
 
+PEOPLE = "cuts-documentary-anamorphic"
 SHAKE = "crop=iw*0.8:ih*0.8:iw*(0.1+0.05*sin(t*3)+0.01*sin(t*17)):ih*(0.1+0.05*cos(t*2.3)+0.01*sin(t*23))"
 KINDS = {
-    "talking-head-480p-h264": Kind("cuts-documentary-anamorphic", "fps=30,scale=854:480", H264, talking_head),
+    "talking-head-480p-h264": Kind(PEOPLE, "fps=30,scale=854:480", H264, talking_head),
     "code-1080p60-vp9": Kind("", "color=0x202428:1920x1080:r=60", VP9, scrolling_code),
-    "ticker-1080p-hevc": Kind("cuts-documentary-anamorphic", "fps=25,scale=1920:1080", HEVC, news_ticker),
+    "ticker-1080p-hevc": Kind(PEOPLE, "fps=25,scale=1920:1080", HEVC, news_ticker),
     "game-1080p60-h264": Kind("cuts-bikes", f"setpts=PTS/2,fps=60,{SHAKE},scale=1920:1080", H264, game),
-    "vertical-1080p-av1": Kind("cuts-documentary-anamorphic", "fps=30,crop=iw/3,scale=1080:1920", AV1, animated_captions),
-    "handheld-4k-hevc": Kind("cuts-documentary-anamorphic", f"fps=24,{SHAKE},scale=3840:2160:flags=bilinear", HEVC, lambda _: None),
+    "vertical-1080p-av1": Kind(PEOPLE, "fps=30,crop=iw/3,scale=1080:1920", AV1, animated_captions),
+    "handheld-4k-hevc": Kind(PEOPLE, f"fps=24,{SHAKE},scale=3840:2160:flags=bilinear", HEVC, lambda _: None),
     "podcast-720p-h264": Kind("", "color=0x503020:1280x720:r=25", H264, cover),
     "two-languages-480p-vp9": Kind("cuts-bikes", "fps=25,scale=854:480", VP9, subtitles, ("en", "zh")),
 }

@@ -60,7 +60,8 @@ def main() -> None:
         os.environ["VIDEO_EVIDENCE_MODELS"] = models
         for model in Path(usual).glob("[!.]*/"):
             subprocess.run(["cp", "--archive", "--dereference", model, models], check=True)
-        sys.exit(0 if all([sweep(args.program, video, cores, Path(models), args.tries) for cores in (1, 2)]) else "A target was missed")
+        are_met = [sweep(args.program, video, cores, Path(models), args.tries) for cores in (1, 2)]
+        sys.exit(0 if all(are_met) else "A target was missed")
 
 
 if __name__ == "__main__":

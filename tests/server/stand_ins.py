@@ -1,6 +1,7 @@
 """Tiny models with the signatures of SenseVoice, Parakeet and the PP-OCR recognisers, whose own weights tests cannot get.
 
-Run as `stand_ins.py FOLDER SOUND...`, it writes random ones there, and what sherpa-onnx and kaldi-native-fbank make of each sound.
+Run as `stand_ins.py FOLDER SOUND...`, it writes random ones there, and what sherpa-onnx and kaldi-native-fbank make of
+each sound.
 """
 
 import json
@@ -57,7 +58,7 @@ def write_tokens(folder, pieces):
 
 
 def sense_voice(folder, says=None, quantised=False):
-    """Whatever it hears, one that `says` a sentence says that, happily and over music. Unasked, it takes the language for Cantonese."""
+    """One that `says` a sentence always does, happily and over music. Unasked, it takes the language for Cantonese."""
     random, words = np.random.default_rng(1), says.split() if says else WORDS
     classes = FIRST_WORD + len(words)
     graph = Graph(x=Kind.FLOAT, x_length=Kind.INT32, language=Kind.INT32, text_norm=Kind.INT32)
