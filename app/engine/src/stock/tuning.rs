@@ -37,6 +37,9 @@ const CLIP: Time = Time::secs(10);
 const FRAMES_A_SECOND: usize = 25;
 const SPEECH_MODELS: [Model; 2] = [Model::MoonshineBase, Model::WhisperBase];
 
+/// With its time as a share of software's, or why it failed.
+type TriedDecoder = (Accelerator, Coding, std::result::Result<f32, String>);
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Tuning {
     machine: String,
@@ -47,8 +50,7 @@ pub struct Tuning {
     pub form: Form,
     /// Seconds of video in a second: 720p with English speech and subtitles, at standard depth with Moonshine.
     pub speed: f32,
-    /// Each with its time as a share of software's, or why it failed.
-    pub decoders: Vec<(Accelerator, Coding, std::result::Result<f32, String>)>,
+    pub decoders: Vec<TriedDecoder>,
 }
 
 impl Tuning {
@@ -71,7 +73,7 @@ impl Tuning {
         let summary = format!(
             "expect {speed:.0}x real time at 720p; {threads} threads in {lanes} lanes, batches of {batch}, {form} weights"
         );
-        let decoder = |(device, coding, tried): &(Accelerator, Coding, std::result::Result<f32, String>)| {
+        let decoder = |(device, coding, tried): &TriedDecoder| {
             let name = format!("{coding} by {device}");
             match tried {
                 Ok(cost) if *cost <= DEAREST_DECODER => {
@@ -177,7 +179,7 @@ impl Bench<'_> {
         Ok(Input::File(Arc::new(file)))
     }
 
-    fn try_decoders(&self) -> Result<Vec<(Accelerator, Coding, std::result::Result<f32, String>)>> {
+    fn try_decoders(&self) -> Result<Vec<TriedDecoder>> {
         let (mut samples, mut tried) = (BTreeMap::new(), Vec::new());
         let (senses, devices) = (Worker::senses(&self.stock.settings, Kit::of([])), machine::accelerators());
         for coding in Coding::NAMES.iter().filter_map(|name| name.parse::<Coding>().ok()) {
