@@ -89,6 +89,9 @@ impl Patch {
         }));
         let levels = || probes.iter().map(|&(x, y)| self.level(x, y));
         let contrast = levels().fold(0.0, f32::max) - levels().fold(255.0, f32::min);
+        if contrast < LEAST_CONTRAST {
+            return false;
+        }
         let best_around = |(x, y): Shift, steps: i32, step: f32| {
             let shifts = (-steps..=steps).flat_map(|down| (-steps..=steps).map(move |across| (across, down)));
             let shifts = shifts.map(|(across, down)| (x + across as f32 * step, y + down as f32 * step));
@@ -108,7 +111,7 @@ impl Patch {
             let is_close = |place| one.difference(other, place, shift) <= contrast * MOST_DIFFERENCE;
             (one.line.y..one.line.bottom()).all(|y| (one.line.x..one.line.right()).map(|x| (x, y)).all(is_close))
         };
-        contrast >= LEAST_CONTRAST && agrees(self, other, shift) && agrees(other, self, (-shift.0, -shift.1))
+        agrees(self, other, shift) && agrees(other, self, (-shift.0, -shift.1))
     }
 
     fn level(&self, x: u32, y: u32) -> f32 {

@@ -61,15 +61,16 @@ pub fn describe(models: &Models, engine: SpeechEngine) -> Result<(Architecture, 
         SpeechEngine::WhisperTurbo => (Family::Whisper, 1280, 20, 32, 4, 128),
         _ => (Family::Whisper, 512, 8, 6, 6, 80),
     };
-    let (model, generation) = match family {
+    let model = engine.into();
+    let generation = match family {
         Family::Whisper => {
-            let file = std::fs::read(models.path(engine.into(), "generation.json"))?;
-            (engine.into(), serde_json::from_slice(&file).map_err(SenseError::load)?)
+            let file = std::fs::read(models.path(model, "generation.json"))?;
+            serde_json::from_slice(&file).map_err(SenseError::load)?
         }
         // Its makers name no timing heads.
         Family::Moonshine => {
             let alignment_heads = (0..decoder_layers * heads).map(|head| (head / heads, head % heads)).collect();
-            (engine.into(), Generation { alignment_heads, ..Generation::default() })
+            Generation { alignment_heads, ..Generation::default() }
         }
     };
     let timing_heads = generation.alignment_heads.clone();
@@ -152,13 +153,13 @@ impl Attentive {
 
     /// Whisper's for each presumed stretch in turn, when it listens to those frames alone.
     fn chances_of(&self, language: &str, pieces: &[Piece], decoding: &mut Decoding) -> Result<Vec<f32>> {
+        if self.family != Family::Whisper || pieces.iter().all(|piece| piece.presumed.is_empty()) {
+            return Ok(Vec::new());
+        }
         let frames = |stretch: &Range<usize>| stretch.start / self.frame..stretch.end / self.frame;
         let mut excerpts = Vec::new();
         for (sound, piece) in pieces.iter().enumerate() {
             excerpts.extend(piece.presumed.iter().map(|stretch| decoding.excerpt(sound, frames(stretch))));
-        }
-        if excerpts.is_empty() || self.family != Family::Whisper {
-            return Ok(Vec::new());
         }
         let chance = |found: Identified| found.languages.get(language).copied().unwrap_or(0.0);
         Ok(self.identified(decoding, &excerpts)?.into_iter().map(chance).collect())
