@@ -41,26 +41,31 @@ make_sdk() {
 }
 
 # Runs a command in the chroot, as this user, in /src (the checkout, read-only) and with the cache at /cache.
+# Debian's Rust is too old, so this machine's is at /rust.
 in_sdk() {
+  find_rust
   # shellcheck disable=SC2016
   "${as_root[@]}" unshare --mount bash -ec '
-    sdk=$1 source=$2 cache=$3 user=$4
-    shift 4
-    mkdir -p "$sdk"/{src,cache}
+    sdk=$1 source=$2 cache=$3 user=$4 rust=$5
+    shift 5
+    mkdir -p "$sdk"/{src,cache,rust}
+    mount --bind -o ro "$rust" "$sdk/rust"
     mount --bind -o ro "$source" "$sdk/src"
     mount --bind "$cache" "$sdk/cache"
     for folder in dev proc; do mount --rbind "/$folder" "$sdk/$folder"; done
     cp --remove-destination /etc/{hosts,resolv.conf} "$sdk/etc"
     cp /etc/ssl/certs/ca-certificates.crt "$sdk/etc/ssl/certs"
     exec chroot --userspec="$user" "$sdk" env --chdir=/src --unset={TMPDIR,CARGO_TARGET_DIR} LC_ALL=C.UTF-8 \
-      HOME=/cache/home CARGO_HOME=/cache/cargo PATH=/usr/sbin:/usr/bin "$@"
-  ' - "$sdk" "$root" "$cache" "$(id -u):$(id -g)" "$@"
+      HOME=/cache/home CARGO_HOME=/cache/cargo PATH=/rust/bin:/usr/sbin:/usr/bin "$@"
+  ' - "$sdk" "$root" "$cache" "$(id -u):$(id -g)" "$(rustc --print sysroot)" "$@"
 }
 
 # Runs cargo's `build` for the target. A native build has no options, or it and `cargo run` would undo each other's work.
 compile() {
   local triple=$cpu-unknown-linux-gnu cross=() target=()
   if [[ $arch != "$native" ]]; then
+    find_rust
+    [[ -d $(rustc --print target-libdir --target "$triple") ]] || rustup target add "$triple" >&2
     # Its bindings try FFmpeg's headers with the native compiler, so these must lie apart from the C library's.
     mkdir -p "$cache/ffmpeg-$arch/include"
     ln -sfn "/usr/lib/$cpu-linux-gnu" "$cache/ffmpeg-$arch/lib"

@@ -34,12 +34,16 @@ install_packages() {
     "${missing[@]}" </dev/null >&2
 }
 
-build() {
+find_rust() {
   command -v cargo >/dev/null || PATH=$HOME/.cargo/bin:$PATH
   if ! command -v cargo >/dev/null; then
-    say "Rust 1.95 or newer is needed; rustup installs it."
+    say "Rust 1.100 or newer is needed; rustup installs it."
     exit 1
   fi
+}
+
+build() {
+  find_rust
   install_packages "${build_packages[@]}"
   if ! pkg-config --atleast-version=59.37 libavcodec; then
     say "FFmpeg's libraries must be version 5.1 or newer, as in Debian 12 and Ubuntu 24.04."

@@ -16,6 +16,9 @@ use crate::export;
 const PARTLY_FAILED: u8 = 3;
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  video-evidence analyze talk.mp4 --out talk        also write the sheets, SRT and JSON
+  video-evidence analyze youtu.be/ID --depth quick  the speech, and the text on 12 frames")]
 pub struct Arguments {
     /// A YouTube or Bilibili link, a video or sound file, a name in the library, or a video id
     source: OsString,

@@ -19,12 +19,28 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use engine::{Client, Settings};
 use evidence::{Code, Fault};
 
+const EXAMPLES: &str = "\
+Examples:
+  video-evidence analyze talk.mp4                 print what was said and shown, and when
+  video-evidence search blue room                 find words in all analysed videos
+  video-evidence export talk.mp4 --out talk.srt   write the speech as subtitles
+  video-evidence library add ~/Videos             let assistants reach a folder
+  video-evidence serve                            start the panel and MCP
+
+Exit status:
+  0  success
+  1  an error, whose code ends the message; or a check that failed
+  2  wrong usage
+  3  the result was printed, but part of the video could not be examined
+
+Settings are in ~/.local/share/video-evidence/settings.toml, or in variables such as VIDEO_EVIDENCE_PORT.";
+
 #[derive(Parser)]
-#[command(name = "video-evidence", version, about)]
+#[command(name = "video-evidence", version, about, after_help = EXAMPLES)]
 struct Arguments {
     #[command(subcommand)]
     command: Option<Command>,
@@ -111,6 +127,10 @@ enum Command {
     },
     /// Measure this machine, and keep the quickest settings and the decoders that are right
     Tune,
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a folder
+    ManPages { folder: PathBuf },
     /// Be process 1 of the firmware image
     #[command(hide = true)]
     Init,
@@ -143,10 +163,33 @@ fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> Result<ExitCode, Fault> {
-    // Process 1 has no data folder.
-    let settings = if let Command::Init = command { match system::init::run()? {} } else { Settings::load()? };
+    // These have no data folder.
     match command {
-        Command::Init => {}
+        Command::Init => system::init::run()?,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "video-evidence", &mut script);
+            print(&String::from_utf8_lossy_owned(script))?;
+        }
+        Command::ManPages { folder } => std::fs::create_dir_all(&folder)
+            .and_then(|()| clap_mangen::generate_to(Arguments::command(), &folder))
+            .map_err(Fault::unwritable(&folder))?,
+        command => return run_with(Settings::load()?, command),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn run_with(settings: Settings, command: Command) -> Result<ExitCode, Fault> {
+    match command {
+        Command::Analyze(_) | Command::Export(_) => model_commands::fetch_missing(&settings),
+        Command::Serve | Command::Stdio => {
+            let settings = settings.clone();
+            std::thread::spawn(move || model_commands::fetch_missing(&settings));
+        }
+        _ => {}
+    }
+    match command {
+        Command::Init | Command::Completions { .. } | Command::ManPages { .. } => {}
         Command::Analyze(arguments) => return analyze::run(&Client::new(settings)?, &arguments),
         Command::Export(arguments) => return export::run(&Client::new(settings)?, &arguments),
         Command::Search(arguments) => search::run(&Client::new(settings)?, &arguments)?,

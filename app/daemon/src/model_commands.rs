@@ -52,6 +52,12 @@ fn row(stock: &Stock, model: Model) -> String {
     format!("{:<20} {state:<8} {:>4} MB  {}\n", model.to_string(), megabytes(model), model.entry().licence)
 }
 
+/// So that a first analysis has the optional models too. What cannot be had is reported by the job that needs it.
+pub fn fetch_missing(settings: &Settings) {
+    let stock = Stock::new(settings);
+    stock.missing().into_iter().for_each(|model| drop(fetch(&stock, model)));
+}
+
 fn fetch_usual(stock: &Stock) -> Result<(), Fault> {
     for model in stock.usual() {
         let is_needed = model.entry().need == Need::Always;

@@ -18,7 +18,7 @@ pub fn accept(format: u32, what: &str) -> Result<()> {
             "{what} is in format {format}, from a newer version, and this one reads up to {FORMAT}; update it. Nothing was changed."
         ))
     };
-    (format <= FORMAT).then_some(()).ok_or_else(newer)
+    (format <= FORMAT).ok_or_else(newer)
 }
 
 /// A folder without the mark is new, or from before there was one.

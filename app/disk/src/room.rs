@@ -64,7 +64,7 @@ impl Disk {
 
     /// A few small rows may be written into the floor, so that what is stored can still be opened and deleted.
     pub fn allow_commit(&self) -> Result<()> {
-        (self.space().0 >= FOR_A_COMMIT).then_some(()).ok_or_else(|| self.full(FOR_A_COMMIT))
+        (self.space().0 >= FOR_A_COMMIT).ok_or_else(|| self.full(FOR_A_COMMIT))
     }
 
     fn full(&self, needed: u64) -> Fault {

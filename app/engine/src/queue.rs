@@ -47,7 +47,7 @@ impl Queue {
             Code::ResourceLimit
                 .because(format!("{MOST_JOBS} jobs are queued, which is the limit; try again when some are done."))
         };
-        (self.0.len() < MOST_JOBS).then_some(()).ok_or_else(full)
+        (self.0.len() < MOST_JOBS).ok_or_else(full)
     }
 
     /// `total` counts the tasks that make a result, those already done too.

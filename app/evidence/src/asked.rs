@@ -88,5 +88,5 @@ pub fn check_crop(crop: Rect, Size { width, height }: Size) -> Result<(), Fault>
     let outside = || {
         Code::InvalidArgument.because(format!("crop reaches outside the picture; keep it within {width}x{height}+0+0."))
     };
-    (crop.right() <= width && crop.bottom() <= height).then_some(()).ok_or_else(outside)
+    (crop.right() <= width && crop.bottom() <= height).ok_or_else(outside)
 }

@@ -13,7 +13,9 @@ macro_rules! named {
             $($(#[$variant_meta])* #[serde(rename = $text)] $variant,)+
         }
 
+        #[allow(dead_code, reason = "few enums need both lists")]
         impl $name {
+            pub const ALL: &[Self] = &[$(Self::$variant),+];
             pub const NAMES: &[&str] = &[$($text),+];
         }
 

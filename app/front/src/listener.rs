@@ -1,7 +1,6 @@
 //! Accepts connections: no more than it can bear, and none that dawdles.
 
 use std::collections::HashMap;
-use std::convert::Infallible;
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
@@ -66,7 +65,7 @@ where
     let talk = |socket, _| {
         let service = hyper::service::service_fn(move |request| {
             let answer = answer(request);
-            async { Ok::<_, Infallible>(answer.await) }
+            async { Ok::<_, !>(answer.await) }
         });
         timeout(LONGEST_HEAD, http().keep_alive(false).serve_connection(TokioIo::new(socket), service))
     };
@@ -119,8 +118,7 @@ async fn talk<R: Routes>(socket: TcpStream, peer: IpAddr, routes: Arc<R>) -> Opt
     let stream = timeout(LONGEST_HEAD, handshake).await.ok()??;
     // A certificate for ACME's challenge serves nothing.
     stream.get_ref().1.alpn_protocol().is_none_or(|protocol| protocol == crate::certificates::HTTP).then_some(())?;
-    let service =
-        hyper::service::service_fn(|request| async { Ok::<_, Infallible>(routes.answer(request, peer).await) });
+    let service = hyper::service::service_fn(|request| async { Ok::<_, !>(routes.answer(request, peer).await) });
     let mut connection = std::pin::pin!(http().serve_connection(TokioIo::new(stream), service));
     if timeout(LONGEST_CONNECTION, &mut connection).await.is_err() {
         connection.as_mut().graceful_shutdown();

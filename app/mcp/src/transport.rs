@@ -1,6 +1,5 @@
 //! The ways in, each with the trust that it earns.
 
-use std::convert::Infallible;
 use std::io;
 use std::sync::Arc;
 
@@ -17,7 +16,7 @@ use tokio::net::TcpListener;
 
 use crate::tools::Tools;
 
-pub type Body = BoxBody<Bytes, Infallible>;
+pub type Body = BoxBody<Bytes, !>;
 
 /// MCP over HTTP, without sessions, for callers who reach only the library.
 #[derive(Clone)]

@@ -1,8 +1,9 @@
 //! Opens a file, chooses its streams, and hands out packets on one clock with seeks that never land late.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use evidence::Time;
+use evidence::{Span, Time};
 use ffmpeg_next::format::context::Input;
 use ffmpeg_next::format::stream::Disposition;
 use ffmpeg_next::media::Type;
@@ -47,6 +48,19 @@ impl Track {
     }
 }
 
+/// Where a [thinned](crate::thin) index is whole.
+struct Window {
+    span: Span,
+    /// The decoding time and position of each stream's last packet since the last jump.
+    given: BTreeMap<usize, (i64, isize)>,
+    /// It has moved since that jump, so some packets come again.
+    has_moved: bool,
+}
+
+fn window_at(at: Time) -> Span {
+    Span::new(at - Time::secs(30), at + Time::secs(600))
+}
+
 pub struct Demuxer {
     pub(crate) source: Arc<Source>,
     pub(crate) input: Input,
@@ -59,11 +73,14 @@ pub struct Demuxer {
     peeked: Option<Packet>,
     /// The last byte position seen in each stream, since not every packet has one.
     positions: Vec<i64>,
+    window: Option<Window>,
 }
 
 impl Demuxer {
     pub fn open(source: Arc<Source>) -> Result<Self> {
-        let input = source.open()?;
+        let span = window_at(Time::ZERO);
+        let (input, is_thinned) = source.open(span)?;
+        let window = is_thinned.then(|| Window { span, given: BTreeMap::new(), has_moved: false });
         let (picture, sound) = (choose(&input, Type::Video), choose(&input, Type::Audio));
         let start =
             |stream: &Stream| known(stream.start_time()).map(|start| start as f64 * f64::from(stream.time_base()));
@@ -75,7 +92,7 @@ impl Demuxer {
         let (picture, sound) = (picture.map(track), sound.map(track));
         let (wanted, positions) = (Vec::new(), Vec::new());
         let mut demuxer =
-            Self { source, input, picture, sound, origin, wanted, untouched: true, peeked: None, positions };
+            Self { source, input, picture, sound, origin, wanted, untouched: true, peeked: None, positions, window };
         if matches!(demuxer.format(), "mpegts" | "mpeg") && demuxer.source.splices.get().is_none() {
             let splices = Splices::scan(&mut demuxer)?;
             demuxer.source.splices.get_or_init(|| splices);
@@ -149,7 +166,7 @@ impl Demuxer {
         while bad_reads < MOST_BAD_READS {
             let mut packet = Packet::empty();
             match packet.read(&mut self.input) {
-                Ok(()) if self.wanted.contains(&packet.stream()) => {
+                Ok(()) if self.wanted.contains(&packet.stream()) && self.comes_next(&packet)? => {
                     self.place(&mut packet);
                     return Ok(Some(packet));
                 }
@@ -162,6 +179,42 @@ impl Demuxer {
         match ffi::read_failure(&self.input) {
             Some(error) => Err(MediaError::Read(error.to_string())),
             None => Ok(None),
+        }
+    }
+
+    /// A packet from outside the window moves the window to it, and is then read again.
+    fn comes_next(&mut self, packet: &Packet) -> Result<bool> {
+        let (Some(track), Some(dts)) = (self.track(packet.stream()), packet.dts()) else { return Ok(true) };
+        let may_be_thinned = matches!(self.stream(track)?.parameters().medium(), Type::Video | Type::Audio);
+        let Some(window) = &mut self.window else { return Ok(true) };
+        let (at, place) = (track.time(dts), (dts, packet.position()));
+        if window.has_moved && (at < window.span.start || window.given.get(&track.index) >= Some(&place)) {
+            return Ok(false);
+        }
+        // Beside other streams, an early packet is the last of a track that has ended.
+        if may_be_thinned && (at >= window.span.end || (at < window.span.start && self.wanted.len() == 1)) {
+            window.has_moved = true;
+            self.reopen(at)?;
+            // Should this fail, reading comes there from the start.
+            ffi::seek_timestamp(&mut self.input, track.index, track.timestamp(at - END_SLACK * 2));
+            return Ok(false);
+        }
+        window.given.insert(track.index, place);
+        Ok(true)
+    }
+
+    fn reopen(&mut self, at: Time) -> Result<()> {
+        self.input = self.source.open(window_at(at))?.0;
+        self.window.iter_mut().for_each(|window| window.span = window_at(at));
+        self.select(self.wanted.clone());
+        Ok(())
+    }
+
+    fn forget_place(&mut self) {
+        self.peeked = None;
+        self.positions.clear();
+        if let Some(window) = &mut self.window {
+            (window.given, window.has_moved) = Default::default();
         }
     }
 
@@ -180,18 +233,20 @@ impl Demuxer {
     pub(crate) fn rewind(&mut self) -> Result<()> {
         if !self.untouched {
             // Formats disagree on what a seek to zero means when timestamps start below or above it.
-            self.input = self.source.open()?;
+            self.reopen(Time::ZERO)?;
+            self.forget_place();
             self.untouched = true;
-            self.positions.clear();
-            self.select(self.wanted.clone());
         }
         Ok(())
     }
 
     /// Goes to somewhere around `at`, or says that it cannot.
     pub(crate) fn jump(&mut self, track: Track, at: Time) -> bool {
-        (self.untouched, self.peeked) = (false, None);
-        self.positions.clear();
+        self.forget_place();
+        self.untouched = false;
+        if self.window.as_ref().is_some_and(|window| !window.span.contains(at)) && self.reopen(at).is_err() {
+            return false;
+        }
         if let Some(position) = self.splices().map(|splices| splices.position_before(at)) {
             self.positions = vec![position; self.input.nb_streams() as usize];
             return ffi::seek_byte(&mut self.input, position);

@@ -55,7 +55,7 @@ pub(crate) fn coding_of(stream: &Stream) -> Option<Coding> {
         stream.parameters().id().name() == name && ffi::is_progressive_in(stream, pixels)
     };
     let is_large = ffi::coded_size(stream).area() >= TRIED_SIZE.area();
-    Coding::NAMES.iter().filter_map(|name| name.parse().ok()).find(fits).filter(|_| is_large)
+    Coding::ALL.iter().copied().find(fits).filter(|_| is_large)
 }
 
 pub(crate) struct Accelerated {

@@ -14,6 +14,7 @@ mod sample;
 mod sound;
 mod source;
 mod splices;
+mod thinning;
 mod tone_map;
 mod tracks;
 mod trial;
@@ -28,7 +29,8 @@ pub use pictures::{Frame, Pictures, REORDERING, Wanted};
 pub use probe::probe;
 pub use sample::write_sample;
 pub use sound::{sound, stereo};
-pub use source::{Bytes, Source};
+pub use source::{Bytes, Patch, Source};
+pub use thinning::thin;
 pub use tracks::{caption_packets, caption_tracks, sound_tracks};
 pub use trial::try_hardware;
 

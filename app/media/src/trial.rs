@@ -96,9 +96,9 @@ mod tests {
 
     #[test]
     fn a_right_decoder_passes_in_every_coding() {
-        for name in Coding::NAMES {
-            let tried = try_hardware(&mut sample(name.parse().unwrap(), 6), imitation(usize::MAX, breaks));
-            assert!(tried.is_ok(), "{name}: {tried:?}");
+        for &coding in Coding::ALL {
+            let tried = try_hardware(&mut sample(coding, 6), imitation(usize::MAX, breaks));
+            assert!(tried.is_ok(), "{coding}: {tried:?}");
         }
     }
 

@@ -156,6 +156,6 @@ impl Attempts {
     pub fn allow(&self, peer: IpAddr) -> Result<()> {
         self.each.retain_recent();
         let is_allowed = self.each.check_key(&household(peer)).is_ok() && self.all.check().is_ok();
-        is_allowed.then_some(()).ok_or_else(|| Code::RateLimited.because("Too many tries; wait a minute."))
+        is_allowed.ok_or_else(|| Code::RateLimited.because("Too many tries; wait a minute."))
     }
 }

@@ -62,7 +62,7 @@ impl Manifest {
         };
         add().or_say("The update cannot be read back")?;
         let is_same = hex::encode(sum.finish()) == self.sha256;
-        is_same.then_some(()).ok_or_else(|| refusal("The update is cut short or damaged: it is not what was signed."))
+        is_same.ok_or_else(|| refusal("The update is cut short or damaged: it is not what was signed."))
     }
 }
 

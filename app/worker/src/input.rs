@@ -82,8 +82,7 @@ impl Input {
                     .map_err(Fault::from)
             }
         };
-        // FFmpeg builds a long MP4's index through tables that are larger than the index.
-        let demuxer = slot.take().map_or_else(|| open().inspect(|_| confine::memory::hand_back_freed()), Ok)?;
+        let demuxer = slot.take().map_or_else(open, Ok)?;
         Ok(slot.insert(demuxer))
     }
 }

@@ -45,7 +45,7 @@ pub fn try_model(model: Model, listener: &Listener, ocr: &Ocr) -> Result<(), Fau
         (Model::SileroVad, _) => {
             let hum = Vec::from_iter((0..SAMPLE_RATE).map(|index| (index as f32 / 50.0).sin() / 10.0));
             let is_right = listener.try_detector(&voice)? > 0.6 && listener.try_detector(&hum)? < 0.3;
-            is_right.then_some(()).ok_or_else(|| wrong("it cannot tell a voice from a hum".into()))
+            is_right.ok_or_else(|| wrong("it cannot tell a voice from a hum".into()))
         }
         (Model::OcrSmall, _) => finds_line(false).and_then(|()| reads(shown)),
         (Model::OcrTinyDetector, _) => finds_line(true),
@@ -58,7 +58,7 @@ pub fn try_model(model: Model, listener: &Listener, ocr: &Ocr) -> Result<(), Fau
 fn compare(found: &str, expected: &str) -> Result<(), Fault> {
     let start = || String::from_iter(found.trim().chars().take(60));
     let is_right = similarity(found, expected) >= LEAST_SIMILARITY;
-    is_right.then_some(()).ok_or_else(|| wrong(format!("for {expected:?} it gave {:?}", start())))
+    is_right.ok_or_else(|| wrong(format!("for {expected:?} it gave {:?}", start())))
 }
 
 fn wrong(what: String) -> Fault {

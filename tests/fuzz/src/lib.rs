@@ -1,6 +1,8 @@
 //! Each parser of ours that meets strangers' bytes, with what must hold of its result, and good inputs to start from.
 
 use std::collections::BTreeMap;
+use std::io::{self, Read};
+use std::sync::Arc;
 
 use evidence::audience::Danmaku;
 use evidence::captions::Candidates;
@@ -21,7 +23,7 @@ pub struct Parser {
     pub seeds: Vec<Vec<u8>>,
 }
 
-pub fn parsers() -> [Parser; 6] {
+pub fn parsers() -> [Parser; 7] {
     let texts = |texts: &[&str]| texts.iter().map(|text| text.as_bytes().to_vec()).collect();
     let words = [44, u32::from_be_bytes(*b"sidx"), 0, 1, 1000, 0, 0, 1, 9956, 5000, 1 << 31];
     let messages = [
@@ -32,6 +34,7 @@ pub fn parsers() -> [Parser; 6] {
     [
         Parser { name: "links", parse: links, seeds: texts(&LINKS) },
         Parser { name: "segment-index", parse: segment_index, seeds: vec![words.map(u32::to_be_bytes).concat()] },
+        Parser { name: "mp4-index", parse: mp4_index, seeds: vec![mp4()] },
         Parser { name: "captions", parse: caption_file, seeds: texts(&CAPTIONS) },
         Parser { name: "danmaku", parse: danmaku, seeds: texts(&AUDIENCE) },
         Parser { name: "worker-messages", parse: worker_message, seeds: messages.into_iter().flatten().collect() },
@@ -79,6 +82,45 @@ fn segment_index(bytes: &[u8]) -> bool {
         assert!(range.start <= range.end && range.end <= LENGTH && index.segment_end(range.start).is_some());
     }
     index.end() >= Time::ZERO
+}
+
+/// Only the index of a track of sound, with a sample each second.
+fn mp4() -> Vec<u8> {
+    const SAMPLES: u32 = 400;
+    let atom = |kind: &[u8], parts: &[Vec<u8>]| {
+        [&(parts.concat().len() as u32 + 8).to_be_bytes(), kind, &parts.concat()].concat()
+    };
+    let table = |kind: &[u8], words: &[u32]| atom(kind, &[words.iter().flat_map(|word| word.to_be_bytes()).collect()]);
+    let tables = [
+        table(b"stsd", &[0, 0]),
+        table(b"stts", &[0, 1, SAMPLES, 1]),
+        table(b"stsc", &[0, 1, 1, SAMPLES, 1]),
+        table(b"stco", &[0, 1, 0]),
+        table(b"stsz", &[&[0, 0, SAMPLES][..], &[9; SAMPLES as usize]].concat()),
+    ];
+    let (clock, handler) = ([0, 0, 0, 1, 0, 0], table(b"hdlr", &[0, 0, u32::from_be_bytes(*b"soun")]));
+    let media = atom(b"mdia", &[table(b"mdhd", &clock), handler, atom(b"minf", &[atom(b"stbl", &tables)])]);
+    let track = atom(b"trak", &[atom(b"edts", &[table(b"elst", &[0, 1, SAMPLES, 0, 0])]), media]);
+    [atom(b"ftyp", &[]), atom(b"moov", &[table(b"mvhd", &clock), track])].concat()
+}
+
+struct InMemory(Vec<u8>);
+
+impl media::Bytes for InMemory {
+    fn read_at(&self, buffer: &mut [u8], position: u64) -> io::Result<usize> {
+        self.0.get(position as usize..).unwrap_or_default().read(buffer)
+    }
+
+    fn length(&self) -> io::Result<u64> {
+        Ok(self.0.len() as u64)
+    }
+}
+
+fn mp4_index(bytes: &[u8]) -> bool {
+    let file: Arc<dyn media::Bytes> = Arc::new(InMemory(bytes.to_vec()));
+    let patches = media::thin(&file, 0, Span::default());
+    assert!(patches.iter().all(|patch| patch.position as usize + patch.bytes.len() <= bytes.len()));
+    !patches.is_empty()
 }
 
 fn caption_file(bytes: &[u8]) -> bool {

@@ -86,6 +86,12 @@ impl Stock {
         Model::all().filter(is_usual).collect()
     }
 
+    /// Those of them that are not here, and worth a try.
+    pub fn missing(&self) -> Vec<Model> {
+        let is_due = |&model: &Model| !self.folder.has(model) && self.why_unreachable(model).is_none();
+        self.usual().into_iter().filter(|&model| self.is_fetched_unasked(model)).filter(is_due).collect()
+    }
+
     /// Fetches it if it is missing. `progress` is told how many of its bytes are here.
     pub fn fetch(&self, model: Model, progress: &dyn Fn(u64)) -> Result<()> {
         let lacking = if self.folder.has(model) { 0 } else { model.entry().bytes() - self.folder.bytes_here(model) };

@@ -182,7 +182,7 @@ impl Bench<'_> {
     fn try_decoders(&self) -> Result<Vec<TriedDecoder>> {
         let (mut samples, mut tried) = (BTreeMap::new(), Vec::new());
         let (senses, devices) = (Worker::senses(&self.stock.settings, Kit::of([])), machine::accelerators());
-        for coding in Coding::NAMES.iter().filter_map(|name| name.parse::<Coding>().ok()) {
+        for &coding in Coding::ALL {
             for device in &devices {
                 self.carry_on()?;
                 let mut attempt = || {

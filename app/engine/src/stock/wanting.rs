@@ -108,7 +108,7 @@ impl Stock {
             .find(may_be_had)
     }
 
-    fn is_fetched_unasked(&self, model: Model) -> bool {
+    pub(super) fn is_fetched_unasked(&self, model: Model) -> bool {
         self.settings.fetch_better_models && !self.folder.is_declined(model)
     }
 

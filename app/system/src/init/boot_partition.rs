@@ -63,7 +63,7 @@ pub fn obey_owner() {
 
 fn obey(file: &Path, complaint: &Path) -> Result<()> {
     let is_small = file.metadata().is_ok_and(|file| file.len() <= MOST_FILE_BYTES);
-    is_small.then_some(()).ok_or("it is over 64 kB").or_say("It cannot be read")?;
+    is_small.ok_or("it is over 64 kB").or_say("It cannot be read")?;
     let wishes = Wishes::read(&fs::read(file).or_say("It cannot be read")?)?;
     if wishes == Wishes::default() {
         return Ok(());

@@ -58,8 +58,8 @@ static MACHINE: LazyLock<Machine> = LazyLock::new(|| {
 });
 
 /// It returns only if this is not the image's process 1.
-pub fn run() -> Result<std::convert::Infallible> {
-    rustix::process::getpid().is_init().then_some(()).ok_or("it is not process 1").or_say("The system cannot start")?;
+pub fn run() -> Result<!> {
+    rustix::process::getpid().is_init().ok_or("it is not process 1").or_say("The system cannot start")?;
     log(format!("Video Evidence {} is starting.", Release::running()?.version));
     let folders = [
         ("proc", "/proc", c""),

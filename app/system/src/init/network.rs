@@ -76,7 +76,7 @@ pub fn raise_loopback() -> Result<()> {
 }
 
 async fn raise(kernel: &Handle, index: u32) -> Attempt {
-    Ok(kernel.link().set(LinkUnspec::new_with_index(index).up().build()).execute().await?)
+    Ok(kernel.link().set(LinkUnspec::new_with_ifindex(index).up().build()).execute().await?)
 }
 
 fn has_cable(port: &Path) -> bool {
@@ -151,15 +151,16 @@ async fn apply(kernel: &Handle, index: u32, addressing: Option<Addressing>) -> A
         return Ok(());
     }
     MACHINE.status.lock().in_use = None;
-    let old: Vec<_> = kernel.address().get().set_link_index_filter(index).execute().try_collect().await?;
-    for address in old.into_iter().filter(|address| address.header.family == AddressFamily::Inet) {
+    let old = kernel.address().dump().match_ifindex(index).match_family(AddressFamily::Inet);
+    for address in old.execute().try_collect::<Vec<_>>().await? {
         kernel.address().del(address).execute().await?;
     }
     let Some(Addressing { address, gateway, dns }) = &addressing else { return Ok(()) };
-    kernel.address().add(index, address.addr().into(), address.prefix_len()).execute().await?;
+    kernel.address().add_ip(index, address.addr().into(), address.prefix_len()).execute().await?;
     if let Some(gateway) = *gateway {
-        let route = RouteMessageBuilder::<std::net::Ipv4Addr>::new().gateway(gateway).output_interface(index).onlink();
-        kernel.route().add(route.build()).replace().execute().await?;
+        let route =
+            RouteMessageBuilder::<std::net::Ipv4Addr>::new_static().gateway(gateway).output_interface(index).onlink();
+        kernel.route().replace(route.build()).execute().await?;
     }
     fs::write("/run/resolv.new", String::from_iter(dns.iter().map(|server| format!("nameserver {server}\n"))))?;
     fs::rename("/run/resolv.new", "/run/resolv.conf")?;
