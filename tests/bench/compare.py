@@ -59,10 +59,10 @@ def resident_bytes(root: psutil.Process) -> int:
     return total
 
 
-def measure(command: list[str], truth: Path, engine: str = "auto") -> Figures:
+def measure(command: list[str], truth: Path | None, engine: str = "auto") -> Figures:
     with tempfile.TemporaryDirectory() as data, tempfile.TemporaryFile() as output:
         began, peak = time.monotonic(), 0
-        settings = {"VIDEO_EVIDENCE_DATA": data, "VIDEO_EVIDENCE_SPEECH_ENGINE": engine}
+        settings = {"VIDEO_EVIDENCE_DATA": data, "VIDEO_EVIDENCE_SPEECH_ENGINE": engine, "WATCHSKILL_DATA_DIR": data}
         process = psutil.Popen(command, stdout=output, env=os.environ | settings)
         while process.poll() is None:
             peak = max(peak, resident_bytes(process))
@@ -71,7 +71,7 @@ def measure(command: list[str], truth: Path, engine: str = "auto") -> Figures:
         if process.returncode != 0:
             sys.exit(f"{command} failed")
         output.seek(0)
-        scores = score(json.loads(truth.read_bytes()), json.load(output))
+        scores = score(json.loads(truth.read_bytes()), json.load(output)) if truth else {}
     return {"seconds": round(seconds, 2), "megabytes": round(peak / 1e6), **scores}
 
 
@@ -98,6 +98,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--program", required=True, help="the video-evidence executable")
     parser.add_argument("--whisper", required=True, help="the folder of the baseline's Whisper small")
+    parser.add_argument("--peer", required=True, nargs=2, help="the watch-skill executable, and the folder of its Whisper base")
     parser.add_argument("--videos", required=True, type=Path, help="where made videos are kept")
     parser.add_argument("--seed", default="1")
     parser.add_argument("--minutes", default="10")
@@ -107,6 +108,8 @@ def main() -> None:
     for name in VIDEOS:
         video, truth = str(folder / f"{name}.mp4"), folder / f"{name}.truth.json"
         baseline = measure([sys.executable, str(HERE / "baseline.py"), "analysis", video, "--whisper", args.whisper], truth)
+        peer = measure([args.peer[0], "watch", video, "--no-index", "--whisper-model", args.peer[1]], None)
+        print(f"\n{name}, watch-skill: {peer['seconds']} s, {peer['megabytes']} MB")
         for title, run in runs(name, baseline).items():
             ours = measure([args.program, "analyze", video, "--json", "--depth", run.depth], truth, run.engine)
             ours = {"speed_up": round(baseline["seconds"] / ours["seconds"], 2), **ours}

@@ -132,9 +132,9 @@ def processor_seconds() -> float:
     return os.times().children_user + os.times().children_system
 
 
-def long_video(table: Table, program: str, folder: Path) -> None:
+def long_video(table: Table, program: str, folder: Path, endings: list[str]) -> None:
     make_clip(folder / "clip.mp4", "blue", 60, "gradients=seed=1:")
-    for ending in ("mkv", "mp4"):
+    for ending in endings:
         figures = []
         for hours in (1, 10):
             video = folder / f"long.{ending}"
@@ -205,13 +205,14 @@ def main() -> None:
     parser.add_argument("--videos", required=True, type=Path, help="where videos are made")
     parser.add_argument("--seed", default="1")
     parser.add_argument("--only", choices=["soak", "long", "library"])
+    parser.add_argument("--endings", nargs="+", default=["mkv", "mp4"], help="the formats of the long videos")
     args, table = parser.parse_args(), Table()
     for name in [args.only] if args.only else ["soak", "long", "library"]:
         with tempfile.TemporaryDirectory(dir=args.videos.resolve()) as folder:
             if name == "soak":
                 soak(table, args.program, Path(folder), random.Random(args.seed))
             elif name == "long":
-                long_video(table, args.program, Path(folder))
+                long_video(table, args.program, Path(folder), args.endings)
             else:
                 large_library(table, args.program, *made_library(args.program, args.videos))
     sys.exit(f"{table.missed} targets missed" if table.missed else 0)

@@ -10,6 +10,7 @@ import itertools
 import json
 import os
 import random
+import re
 import subprocess
 import sys
 import tempfile
@@ -19,7 +20,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from compare import HERE, made_videos, measure
+from compare import HERE, VIDEOS, made_videos, measure
 from score import score
 
 Head = dict[str, Any]
@@ -89,6 +90,24 @@ class Table:
 
 def ffmpeg(*arguments: object) -> None:
     subprocess.run(["ffmpeg", "-v", "error", "-y", "-nostdin", *map(str, arguments)], check=True)
+
+
+def time_first_result(table: Table, program: str, folder: Path, name: str) -> None:
+    """From the first call to a new server, until a reply has a sheet and both tracks of the first minute."""
+
+    def has_first_minute(text: str) -> bool:
+        ends = [re.search(rf"{track} 0:00-(\d+):(\d+) \(", text) for track in ("speech", "screen text")]
+        # The edge of what has been heard is claimed three seconds short.
+        return all(end and int(end[1]) * 60 + int(end[2]) >= 57 for end in ends)
+
+    with serving(program, folder) as server:
+        began, sheet = time.monotonic(), None
+        server.call("start_video_analysis", url=f"{name}.mp4", wait_seconds=0)
+        while not (sheet and has_first_minute(server.text)):
+            server.call("get_video_analysis", wait_seconds=0.1)
+            sheet = sheet or (time.monotonic() - began if server.images else None)
+        table.times(f"{name}: the first sheet", [sheet * 1000], 3000)
+        table.times(f"{name}: the first minute", [(time.monotonic() - began) * 1000], 3000)
 
 
 def time_looking(table: Table, program: str, folder: Path, name: str, dice: random.Random) -> None:
@@ -185,11 +204,13 @@ def main() -> None:
     parser.add_argument("--program", required=True, help="the video-evidence executable")
     parser.add_argument("--videos", required=True, type=Path, help="where made videos are kept")
     parser.add_argument("--seed", default="1")
-    parser.add_argument("--only", choices=["looking", "subtitles", "search"])
+    parser.add_argument("--only", choices=["first", "looking", "subtitles", "search"])
     args = parser.parse_args()
     folder, table, dice = made_videos(args.videos, args.seed, "10"), Table(), random.Random(args.seed)
-    if args.only in (None, "looking"):
-        for name in ("lecture-en", "subtitled-zh"):
+    for name in VIDEOS:
+        if args.only in (None, "first"):
+            time_first_result(table, args.program, folder, name)
+        if args.only in (None, "looking"):
             time_looking(table, args.program, folder, name, dice)
     if args.only in (None, "subtitles"):
         time_subtitles(table, args.program, folder)

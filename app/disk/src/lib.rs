@@ -1,6 +1,7 @@
 //! The data folder: its format, its free room, writes that a kill cannot tear, and the log.
 
 mod age;
+pub mod devices;
 mod files;
 pub mod format;
 pub mod log;

@@ -1,10 +1,10 @@
 //! What the kernel says of the machine: its memory, its heat and its video devices.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use disk::devices::{attribute, entries};
 use evidence::decoding::Accelerator;
 use serde::{Deserialize, Serialize};
 use sysinfo::{CpuRefreshKind, MemoryRefreshKind, ProcessRefreshKind, ProcessesToUpdate, RefreshKind, System};
@@ -46,7 +46,8 @@ pub fn memory() -> (u64, u64) {
 
 /// Of its hottest sensor, in degrees Celsius.
 pub fn temperature() -> Option<i32> {
-    let readings = entries("/sys/class/thermal").filter_map(|zone| attribute(&zone, "temp").parse::<i32>().ok());
+    let readings =
+        entries("/sys/class/thermal").into_iter().filter_map(|zone| attribute(&zone, "temp").parse::<i32>().ok());
     readings.map(|millidegrees| millidegrees / 1000).filter(|degrees| (1..150).contains(degrees)).max()
 }
 
@@ -68,7 +69,7 @@ pub(crate) fn accelerators() -> Vec<Accelerator> {
     let codecs =
         video_devices().filter(|(_, found)| found.capabilities.intersects(Flags::VIDEO_M2M | Flags::VIDEO_M2M_MPLANE));
     let codecs = codecs.map(|(path, _)| path).filter(decodes).map(Accelerator::V4l2);
-    entries("/dev/dri").filter(is_render_node).map(Accelerator::VaApi).chain(codecs).collect()
+    entries("/dev/dri").into_iter().filter(is_render_node).map(Accelerator::VaApi).chain(codecs).collect()
 }
 
 pub fn cameras() -> Vec<Camera> {
@@ -94,20 +95,10 @@ fn video_devices() -> impl Iterator<Item = (PathBuf, v4l::Capabilities)> {
 fn microphone_beside(camera: &Path) -> Option<(u32, String)> {
     let plug = |node: &Path| Some(node.join("device").canonicalize().ok()?.parent()?.to_owned());
     let ours = plug(&Path::new("/sys/class/video4linux").join(camera.file_name()?))?;
-    entries("/sys/class/sound").filter(|card| plug(card).as_ref() == Some(&ours)).find_map(|card| {
+    entries("/sys/class/sound").into_iter().filter(|card| plug(card).as_ref() == Some(&ours)).find_map(|card| {
         let number = attribute(&card, "number").parse().ok()?;
         card.join(format!("pcmC{number}D0c")).exists().then(|| (number, attribute(&card, "id")))
     })
-}
-
-fn entries(folder: &str) -> impl Iterator<Item = PathBuf> {
-    let mut paths = Vec::from_iter(fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()));
-    paths.sort();
-    paths.into_iter()
-}
-
-fn attribute(device: &Path, name: &str) -> String {
-    fs::read_to_string(device.join(name)).unwrap_or_default().trim().to_owned()
 }
 
 #[cfg(test)]

@@ -3,12 +3,13 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use disk::devices::entries;
 use evidence::Fault;
 use parking_lot::Mutex;
 use rustix::mount::{MountFlags, mount, mount_remount};
 
 use super::partitions::{BOOT as NUMBER, Disk};
-use super::tools::{entries, name_of, run, tool};
+use super::tools::{name_of, run, tool};
 use super::{SAFE, log, network, problem, server};
 use crate::boot_file::{BLANK, Wishes};
 use crate::layout::{BOOT, NAME};

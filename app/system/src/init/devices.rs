@@ -5,12 +5,13 @@ use std::os::fd::OwnedFd;
 use std::os::unix::fs::lchown;
 use std::path::PathBuf;
 
+use disk::devices::{attribute, entries};
 use rustix::io::Errno;
 use rustix::net::netlink::{KOBJECT_UEVENT, SocketAddrNetlink};
 use rustix::net::{AddressFamily, RecvFlags, SocketFlags, SocketType, recv};
 
 use super::log;
-use super::tools::{attribute, entries, run, tool};
+use super::tools::{run, tool};
 use crate::layout::USER;
 use crate::{Explain, Result};
 

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use disk::devices::{attribute, entries};
 use futures_util::TryStreamExt;
 use ipnet::Ipv4Net;
 use mozim::{DhcpV4Client, DhcpV4Config, DhcpV4State};
@@ -13,7 +14,7 @@ use rtnetlink::packet_route::AddressFamily;
 use rtnetlink::{Handle, LinkUnspec, RouteMessageBuilder};
 use tokio::time::sleep;
 
-use super::tools::{attribute, entries, name_of};
+use super::tools::name_of;
 use super::{MACHINE, log, problem};
 use crate::layout::{NAME, SYSTEM_DATA};
 use crate::{Addressing, Explain, Result};

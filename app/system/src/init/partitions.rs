@@ -5,10 +5,11 @@ use std::io::{Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use disk::devices::{attribute, entries};
 use gptman::{GPT, GPTPartitionEntry};
 use rustix::mount::mount;
 
-use super::tools::{attribute, entries, node};
+use super::tools::node;
 use super::{SAFE, kernel};
 use crate::{Explain, Result};
 

@@ -9,11 +9,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use disk::devices::entries;
 use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process};
 use rustix::system::{RebootCommand, reboot};
 
-use super::tools::{entries, name_of};
+use super::tools::name_of;
 use super::{MACHINE, boot_partition, clock, data_partition, keep_up, log};
 use crate::layout::USER;
 

@@ -10,10 +10,11 @@ use std::sync::atomic::Ordering;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use disk::devices::entries;
 use evidence::Code;
 use rustix::process::{Gid, Pid, Signal, Uid, kill_process_group};
 
-use super::tools::{entries, name_of};
+use super::tools::name_of;
 use super::{MACHINE, data_partition, log, power, problem};
 use crate::layout::{BOOT, MEDIA, MODELS, PROGRAM, SERVER_DATA, SHARE, SYSTEM_DATA, USER};
 use crate::{Explain, Result, Update};

@@ -7,10 +7,11 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
+use disk::devices::entries;
 use rustix::fs::{Advice, fadvise};
 use serde::{Deserialize, Serialize};
 
-use super::tools::{entries, name_of};
+use super::tools::name_of;
 use crate::layout::NAME;
 use crate::release::{Loader, Release};
 use crate::update::Manifest;

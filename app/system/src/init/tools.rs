@@ -1,7 +1,6 @@
-//! The few other programs in the image, and the folders in which the kernel lists things.
+//! The few other programs in the image, and the names of devices.
 
 use std::collections::HashMap;
-use std::fs;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -31,17 +30,6 @@ pub fn identify(device: &Path) -> Result<HashMap<String, String>> {
     let said = run(tool("blkid").args(["--probe", "--output=udev", "--no-part-details"]).arg(device), 0..=2)?;
     let pairs = said.lines().filter_map(|line| line.strip_prefix("ID_FS_")?.split_once('='));
     Ok(pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect())
-}
-
-pub fn entries(folder: impl AsRef<Path>) -> Vec<PathBuf> {
-    let mut entries = Vec::from_iter(fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()));
-    entries.sort();
-    entries
-}
-
-/// Empty if the device has no such attribute.
-pub fn attribute(device: &Path, name: &str) -> String {
-    fs::read_to_string(device.join(name)).unwrap_or_default().trim().to_owned()
 }
 
 pub fn name_of(path: &Path) -> String {

@@ -6,9 +6,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use disk::devices::{attribute, entries};
 use rustix::mount::{MountFlags, UnmountFlags, mount, unmount};
 
-use super::tools::{attribute, entries, identify, name_of, node};
+use super::tools::{identify, name_of, node};
 use super::{MACHINE, SAFE, log};
 use crate::layout::{MEDIA, USER};
 use crate::{Explain, Result, UsbDisk};

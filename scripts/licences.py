@@ -1,4 +1,4 @@
-"""In the build chroot: licences.py FOLDER CPU. Adds the licences of the project, its crates and its models to FOLDER."""
+"""In the project's folder: licences.py FOLDER CPU. Adds its licence, and those of its crates and models."""
 
 import json
 import re
