@@ -36,7 +36,11 @@ fn each_format_holds_the_evidence_and_cue_files_read_back_the_same() {
     for arguments in [&["--out", "notes.docx"][..], &["--format", "folder"], &["--format", "srt", "--out", "a#b.mp4"]] {
         assert_eq!(failure_code(sandbox.command(&["export", "a#b.mp4"]).args(arguments)), "invalid_argument");
     }
-    assert_eq!(sandbox.read("a#b.mp4"), video);
+    sandbox.write("notes.md", "mine");
+    for command in ["export", "analyze"] {
+        assert_eq!(failure_code(&mut sandbox.command(&[command, "a#b.mp4", "--out", "."])), "invalid_argument");
+    }
+    assert_eq!((sandbox.read("a#b.mp4"), sandbox.read("notes.md")), (video, b"mine".to_vec()));
     export(&["--format", "json", "--out", "cues.srt", "--force"]);
     assert!(sandbox.read("cues.srt").starts_with(b"{"));
 }

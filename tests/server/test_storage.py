@@ -106,6 +106,12 @@ def test_a_backup_made_while_running_restores_elsewhere_and_overwrites_nothing_u
     assert restored | {"link": ""} == box.record | {"link": ""}
 
 
+def test_a_backup_keeps_a_proxy_but_not_its_password(box):
+    box.configure(site_proxy="http://me:hunter2@127.0.0.1:9")
+    box.run("backup", box.folder / "backup.zip")
+    assert 'site_proxy = "http://127.0.0.1:9"' in zipfile.ZipFile(box.folder / "backup.zip").read("settings.toml").decode()
+
+
 def test_what_is_not_a_whole_backup_restores_nothing(owner, library):
     backup, other = owner.folder / "backup.zip", Box(owner.folder / "other", library)
     owner.run("backup", backup)

@@ -31,6 +31,9 @@ pub struct Arguments {
     /// Also write the timeline, notes, the contact sheets, SRT and JSON into this folder
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    /// Replace files there that are not earlier results
+    #[arg(long, requires = "out")]
+    force: bool,
     /// The spoken language, such as en or zh, if it should not be detected
     #[arg(long, value_name = "CODE")]
     language: Option<String>,
@@ -54,6 +57,9 @@ pub fn run(client: &Client, arguments: &Arguments) -> Result<ExitCode, Fault> {
     // Before the work, so that a folder which cannot be made is found out at once.
     if let Some(folder) = &arguments.out {
         fs::create_dir_all(folder).map_err(Fault::unwritable(folder))?;
+        if !arguments.force {
+            export::check_free(folder)?;
+        }
     }
     let analysis = complete(client, &arguments.source, options, arguments.refresh)?;
     if let Some(folder) = &arguments.out {

@@ -12,6 +12,11 @@ use evidence::{Code, Fault, Record};
 
 use crate::analyze;
 
+const TRACKS: [Track; 4] = [Track::Speech, Track::Subtitles, Track::ScreenText, Track::Captions];
+const TIMELINE: &str = "timeline.txt";
+const RECORD: &str = "record.json";
+const NOTES: &str = "notes.md";
+
 evidence::named! {
     enum Format ("format") {
         #[default]
@@ -36,7 +41,7 @@ pub struct Arguments {
     /// The file or folder to write, in place of standard output
     #[arg(long, value_name = "PATH")]
     out: Option<PathBuf>,
-    /// Replace the file if it exists
+    /// Replace files that exist
     #[arg(long)]
     force: bool,
 }
@@ -50,10 +55,7 @@ pub fn run(client: &Client, arguments: &Arguments) -> Result<ExitCode, Fault> {
     if format == Format::Folder && arguments.out.is_none() {
         return Err(Code::InvalidArgument.because("--format folder needs --out and the folder's path."));
     }
-    // It may well be the video's own caption file.
-    if let Some(taken) = arguments.out.as_ref().filter(|out| out.is_file() && !arguments.force) {
-        return Err(Code::InvalidArgument.because(format!("{taken:?} exists; choose another path, or add --force.")));
-    }
+    arguments.out.iter().filter(|_| !arguments.force).try_for_each(|out| check_free(out))?;
     let analysis = analyze::last(client, &arguments.source)?;
     let (record, track) = (&analysis.record, arguments.track.unwrap_or_default());
     let text = match format {
@@ -81,6 +83,19 @@ pub fn run(client: &Client, arguments: &Arguments) -> Result<ExitCode, Fault> {
     Ok(analyze::exit_code(record))
 }
 
+/// It may well be the video's own caption file, or the owner's notes. Only a folder of earlier results is written over.
+pub fn check_free(out: &Path) -> Result<(), Fault> {
+    let names = TRACKS.map(|track| format!("{track}.srt"));
+    let names = names.iter().map(String::as_str).chain([TIMELINE, RECORD, NOTES, "sheet-1.jpg", "sheet-2.jpg"]);
+    let is_ours = out.join(TIMELINE).exists() && out.join(RECORD).exists();
+    match names.map(|name| out.join(name)).chain([out.into()]).find(|path| path.is_file() && !is_ours) {
+        Some(taken) => {
+            Err(Code::InvalidArgument.because(format!("{taken:?} exists; choose another path, or add --force.")))
+        }
+        None => Ok(()),
+    }
+}
+
 fn format_of(path: &Path) -> Result<Format, Fault> {
     match path.extension().map(|ending| ending.to_string_lossy().to_lowercase()).as_deref() {
         _ if path.is_dir() => Ok(Format::Folder),
@@ -101,10 +116,10 @@ pub fn write_folder(folder: &Path, Analysis { record, sheets }: &Analysis) -> Re
     let write =
         |name: &str, bytes: &[u8]| fs::write(folder.join(name), bytes).map_err(Fault::unwritable(&folder.join(name)));
     let names: Vec<String> = (1..=sheets.len()).map(|number| format!("sheet-{number}.jpg")).collect();
-    write("timeline.txt", Timeline::whole(record).text().as_bytes())?;
-    write("notes.md", export::markdown(record, &names).as_bytes())?;
-    write("record.json", json(record).as_bytes())?;
-    for track in [Track::Speech, Track::Subtitles, Track::ScreenText, Track::Captions] {
+    write(TIMELINE, Timeline::whole(record).text().as_bytes())?;
+    write(NOTES, export::markdown(record, &names).as_bytes())?;
+    write(RECORD, json(record).as_bytes())?;
+    for track in TRACKS {
         write(&format!("{track}.srt"), export::srt(record, track).as_bytes())?;
     }
     names.iter().zip(sheets).try_for_each(|(name, jpeg)| write(name, jpeg))

@@ -44,7 +44,7 @@ impl Engine {
     pub fn back_up(&self, mut out: File) -> Result<()> {
         let (data, _steady) = (&self.settings.data, self.owners_files.lock());
         let unwritable = || Fault::unwritable(Path::new("The backup"));
-        let mut files = Vec::from_iter(Some(data.join("settings.toml")).filter(|file| file.exists()));
+        let mut files = Vec::new();
         for folder in ["library", "pins"].map(|name| data.join(name)).into_iter().filter(|folder| folder.exists()) {
             for entry in walkdir::WalkDir::new(&folder) {
                 let entry = entry.map_err(|error| crate::library::unreadable(&folder, error.into()))?;
@@ -71,6 +71,9 @@ impl Engine {
         };
         let manifest = serde_json::json!(Manifest { format: disk::format::FORMAT, data: data.into() }).to_string();
         add(MANIFEST.to_owned(), &mut manifest.as_bytes())?;
+        if data.join("settings.toml").exists() {
+            add("settings.toml".to_owned(), &mut self.settings.without_logins()?.as_bytes())?;
+        }
         for path in &files {
             add(entry_name(path.strip_prefix(data).unwrap_or(path)), &mut crate::library::open(path)?)?;
         }

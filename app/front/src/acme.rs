@@ -118,7 +118,7 @@ impl Acme {
     }
 }
 
-/// So that ACME has the same proxy and roots as the rest.
+/// So that ACME trusts the same roots as the rest.
 struct Http(reqwest::Client);
 
 impl HttpClient for Http {

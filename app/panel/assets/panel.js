@@ -9,7 +9,10 @@ async function keepFresh() {
   while (one("[data-live]")) {
     await pause(1500);
     if (document.hidden) continue;
-    const answer = await fetch(location.href).catch(() => null);
+    const address = new URL(location.href);
+    // What has just been done keeps a part live only until the work shows.
+    address.searchParams.delete("done");
+    const answer = await fetch(address).catch(() => null);
     one("#offline").hidden = Boolean(answer);
     if (!answer) continue;
     if (answer.redirected || answer.status === 404) return location.reload();

@@ -3,6 +3,7 @@
 mod attachment;
 pub mod audience;
 pub mod captions;
+mod check;
 mod checkup;
 pub mod fetch;
 pub mod link;
@@ -15,7 +16,7 @@ mod sites;
 pub mod ytdlp;
 
 pub use attachment::Attachment;
-pub use checkup::{Check, Outcome};
+pub use check::{Check, Outcome};
 pub use page::{Remote, Rendition, Visit};
 pub use resolving::Ask;
 pub use search::{Hit, Hits, Platform, Search, Sort};

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use chrono::Utc;
 use evidence::{Code, Fault, Time};
 use lru::LruCache;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 
 use crate::link::{self, Link, Pasted, Site};
@@ -124,6 +124,8 @@ impl Sites {
             }
             Err(_) => {}
         }
+        // A search asks for one page after another, and must not keep a single link waiting through them all.
+        MutexGuard::unlock_fair(scripts);
         offer
     }
 
@@ -152,8 +154,8 @@ impl Sites {
         with_script: bool,
     ) -> Result<Offer> {
         let Ask { link, with_cookies } = ask;
-        let mut options = vec!["--dump-single-json", "--format=bv*/ba/b"];
-        options.extend((link.site != Site::YouTube).then_some("--write-subs"));
+        // Nothing is written, but only so does it list Bilibili's captions, and warn that YouTube withholds some.
+        let mut options = vec!["--dump-single-json", "--format=bv*/ba/b", "--write-subs"];
         options.extend(with_comments.then_some("--write-comments"));
         let url = link.url();
         let order = Order { with_script, with_cookies: *with_cookies, ..Order::new(link.site, &options, &url) };

@@ -73,7 +73,9 @@ pub(crate) struct Candidate {
 impl Search {
     fn check(&self) -> Result<()> {
         let problem = match self.query.trim().chars().count() {
-            0 | 501.. => format!("query must have from 1 to {LONGEST_QUERY} characters."),
+            length if !(1..=LONGEST_QUERY).contains(&length) => {
+                format!("query must have from 1 to {LONGEST_QUERY} characters.")
+            }
             _ if !(1..=MOST_RESULTS).contains(&self.count) => format!("max_results must be from 1 to {MOST_RESULTS}."),
             _ if self.after.zip(self.before).is_some_and(|(after, before)| after > before) => {
                 "published_after must not be later than published_before.".to_owned()

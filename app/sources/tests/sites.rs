@@ -56,6 +56,7 @@ fn streams_are_chosen_by_what_they_are() {
         picture("right", "avc1", 720, 1280, 30),
         picture("large", "hev1", 1080, 1920, 30),
         picture("large-sr", "avc1", 1080, 1920, 30),
+        format("cut", json!({"vcodec": "avc1", "width": 1440, "height": 2560, "preference": -10})),
         format("drm", json!({"vcodec": "avc1", "width": 1440, "height": 2560, "has_drm": true})),
         format("elsewhere", json!({"vcodec": "avc1", "width": 2160, "height": 3840, "url": "https://example.com/v"})),
         sound("dub", "en", 5, 256),
@@ -69,6 +70,17 @@ fn streams_are_chosen_by_what_they_are() {
     assert_eq!((chosen(&offer, Wanted::Sound), offer.metadata.language.as_deref()), ("original", Some("de")));
     let hls_only = [format("hls", json!({"vcodec": "avc1", "protocol": "m3u8_native"})), sound("sound", "en", -1, 49)];
     assert_eq!(read(Site::YouTube, &video(json!({"formats": hls_only}))).err(), Some(Code::NoFormats));
+}
+
+#[test]
+fn a_backup_address_is_found_in_the_page_of_an_owner_who_is_logged_in() {
+    let (peer, backup) = ("https://example.invalid:4483/v", "https://example.invalid/v");
+    let streams = json!({"data": {"dash": {"video": [{"baseUrl": peer, "backupUrl": [backup]}]}}});
+    let page = format!("<script>window.__playinfo__={streams}</script><p>{{}}");
+    let formats = [format("v", json!({"vcodec": "avc1", "height": 360, "url": peer}))];
+    let pages = Vec::from_iter(Answer::json_in("video.dump".into(), page.as_bytes()));
+    let offer = read(Site::Bilibili, &Answer { pages, ..video(json!({"id": "BV1xx411c7mD", "formats": formats})) });
+    assert_eq!(chosen(&offer.unwrap(), Wanted::Picture(360)), "v");
 }
 
 #[test]

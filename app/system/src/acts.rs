@@ -88,7 +88,7 @@ fn ask(act: &Act, bytes: &mut dyn Read) -> Result<Status> {
         // It stops reading what it refuses, and its answer says why.
         Err(error) if !matches!(error.kind(), io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset) => {
             return Err(
-                Code::Network.because(format!("The update did not arrive whole: {error}. Nothing was changed."))
+                Code::Network.because(format!("The update did not arrive whole: {error}. The running version stays."))
             );
         }
         _ => drop(socket.shutdown(Shutdown::Write)),

@@ -23,7 +23,7 @@ pub struct Manifest {
 }
 
 fn refusal(why: impl std::fmt::Display) -> Fault {
-    Code::UpdateRejected.because(format!("{why} Nothing was changed."))
+    Code::UpdateRejected.because(format!("{why} The running version stays."))
 }
 
 impl Manifest {

@@ -40,6 +40,10 @@ impl Shown {
     }
 }
 
+fn document_in(file: &std::path::Path) -> Result<toml_edit::DocumentMut> {
+    read(file)?.parse().map_err(|error: toml_edit::TomlError| invalid(&format!("{file:?}"), error.message()))
+}
+
 fn login_in<'a>(key: &str, address: &'a str) -> Option<&'a str> {
     let (front, _) = address.rsplit_once('@').filter(|_| key.ends_with("_proxy"))?;
     Some(front.split_once("://").map_or(front, |(_, login)| login))
@@ -53,6 +57,18 @@ impl Settings {
             shown.overridden.push(key);
         }
         Ok(shown)
+    }
+
+    /// The file, without the user name and password of any proxy.
+    pub(crate) fn without_logins(&self) -> Result<String> {
+        let mut document = document_in(&file_in(&self.data))?;
+        for (key, value) in document.iter_mut() {
+            let address = value.as_str().unwrap_or_default();
+            if let Some(login) = login_in(&key, address) {
+                *value = toml_edit::value(address.replacen(&format!("{login}@"), "", 1));
+            }
+        }
+        Ok(document.to_string())
     }
 
     /// Whether a server that started with these settings must start again to follow those.
@@ -112,9 +128,7 @@ impl Settings {
 
     fn edit(&self, change: impl FnOnce(&mut toml_edit::DocumentMut) -> Result<()>) -> Result<()> {
         let (file, _one_at_a_time) = (file_in(&self.data), secrets::Secrets::of(&self.data).lock()?);
-        let mut document = read(&file)?
-            .parse()
-            .map_err(|error: toml_edit::TomlError| invalid(&format!("{file:?}"), error.message()))?;
+        let mut document = document_in(&file)?;
         change(&mut document)?;
         disk::replace(&file, document.to_string().as_bytes())
     }

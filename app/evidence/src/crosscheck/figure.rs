@@ -16,6 +16,8 @@ pub struct Figure {
 impl Figure {
     pub fn agrees_with(&self, other: &Self) -> bool {
         match (self.parts.as_slice(), other.parts.as_slice()) {
+            // Many languages part thousands with a point.
+            (&[a], &[b]) if self.digits == other.digits && (a.max(b) - a.min(b) * 1e3).abs() < 0.5 => true,
             (&[a], &[b]) => is_short_for(a, b) || is_short_for(b, a) || self.is_scaled(other) || other.is_scaled(self),
             _ if self.digits.trim_matches('0') == other.digits.trim_matches('0') => true,
             (&[one], many) | (many, &[one]) => {

@@ -13,8 +13,8 @@ const ENOUGH: usize = 6;
 /// More words running than this that the subtitle lacks are not a slip of the ear: it is abridged.
 const MOST_LEFT_OUT: usize = 3;
 /// One of these more or less turns the meaning round.
-const NEGATIONS: &str =
-    "no not never dont doesnt didnt cant cannot wont isnt arent wasnt shouldnt wouldnt couldnt 不 没 别";
+const NEGATIONS: &str = "no not never neither nor none nothing nobody without dont doesnt didnt cant cannot wont isnt arent \
+    wasnt werent havent hasnt hadnt aint mustnt shouldnt wouldnt couldnt 不 没 别 未 无 非";
 
 /// How a spoken line lies against the cues. Cues are named by their index among the screen's lines.
 #[derive(Default)]

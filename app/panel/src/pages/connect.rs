@@ -107,22 +107,23 @@ fn lan_lines(panel: &Panel, visit: &Visit, token: &str) -> Result<Option<[String
     let host = if visit.arrival.is_lan { visit.host.host().to_owned() } else { lan.name() };
     let (url, authority) =
         (format!("https://{host}:{}/mcp", lan.address.port()), Authority::open(&panel.settings.data)?.certificate);
-    let prepare = |client: &str, variables: String| {
+    let prepare = |client: &str, roots: &str, more: String| {
         format!(
             "mkdir -p ~/.video-evidence && chmod 700 ~/.video-evidence\n\
-             echo '{}' > ~/.video-evidence/ca.pem\n\
-             echo 'export {variables}' > ~/.video-evidence/{client}.sh\n\
-             echo '. ~/.video-evidence/{client}.sh' | tee -a ~/.bashrc ~/.zshrc\n\
+             [ ! -f \"${roots}\" ] || [ \"${roots}\" -ef ~/.video-evidence/ca.pem ] || cat \"${roots}\" >> ~/.video-evidence/ca.pem\n\
+             echo '\n{}' >> ~/.video-evidence/ca.pem\n\
+             echo 'export {roots}=\"$HOME/.video-evidence/ca.pem\"{more}' > ~/.video-evidence/{client}.sh\n\
+             grep -qs video-evidence/{client}.sh ~/.bashrc || echo '. ~/.video-evidence/{client}.sh' | tee -a ~/.bashrc ~/.zshrc\n\
              . ~/.video-evidence/{client}.sh\n",
             authority.trim().replace('\r', "")
         )
     };
     Ok(Some([
-        prepare("claude", "NODE_EXTRA_CA_CERTS=\"$HOME/.video-evidence/ca.pem\"".to_owned())
+        prepare("claude", "NODE_EXTRA_CA_CERTS", String::new())
             + &format!(
                 "claude mcp add --scope user --transport http video '{url}' --header 'Authorization: Bearer {token}'"
             ),
-        prepare("codex", format!("CODEX_CA_CERTIFICATE=\"$HOME/.video-evidence/ca.pem\" VIDEO_MCP_TOKEN={token}"))
+        prepare("codex", "CODEX_CA_CERTIFICATE", format!(" VIDEO_MCP_TOKEN={token}"))
             + &format!("codex mcp add video --url '{url}' --bearer-token-env-var VIDEO_MCP_TOKEN"),
     ]))
 }

@@ -1,4 +1,4 @@
-//! `doctor`, the models, yt-dlp, backups and cleaning.
+//! `doctor`, the models, yt-dlp and backups.
 
 use std::io;
 use std::sync::Arc;

@@ -167,6 +167,10 @@ fn change_password(panel: &Panel, mut visit: Visit) -> Result<Response> {
 /// A server that cannot start has no panel in which to mend its settings.
 pub fn can_listen(panel: &Panel, settings: &Settings) -> Result<()> {
     let Some(mut address) = settings.ways.lan_listen else { return Ok(()) };
+    if system::System::here().is_some() && !address.ip().is_unspecified() {
+        let why = "On the box, lan_listen must begin with 0.0.0.0, since the server starts before there is an address.";
+        return Err(evidence::Code::InvalidSetting.because(why));
+    }
     if panel.ways.lan.as_ref().is_some_and(|lan| lan.address.port() == address.port()) {
         address.set_port(0);
     }

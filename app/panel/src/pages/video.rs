@@ -35,6 +35,10 @@ struct Video<'a> {
 }
 
 impl Video<'_> {
+    fn has_track(&self, track: Track) -> bool {
+        self.record.is_some_and(|record| !track.is_empty_in(record))
+    }
+
     fn tracks(&self) -> Vec<(&str, &TrackCoverage)> {
         let (v, Some(Record { coverage, .. })) = (self.v, self.record) else { return Vec::new() };
         vec![
@@ -94,9 +98,12 @@ pub fn page(panel: &Panel, visit: Visit) -> Result<Response> {
             .flat_map(|section| &section.rows)
             .filter_map(|row| if let Row::Timed { at, .. } = row { Some(*at) } else { None })
     };
-    // A citation is rounded down to its second.
+    // A citation is rounded down to its second, and a search result is not.
     let cited = asked.and_then(|asked| {
-        starts().find(|&at| (asked..asked + Time::secs(1)).contains(&at)).or(starts().rfind(|&at| at <= asked))
+        let is_rounded = asked == asked.nearest_second();
+        starts()
+            .find(|&at| is_rounded && (asked..asked + Time::secs(1)).contains(&at))
+            .or(starts().rfind(|&at| at <= asked))
     });
     let at = asked.map(|asked| asked.max(cited.unwrap_or_default())).or(starts().next()).unwrap_or_default();
     let pages = Vec::from_iter((0..).map(|number| PAGE * number).take_while(|&start| start < video.duration));

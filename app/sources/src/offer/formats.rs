@@ -60,6 +60,8 @@ impl Formats {
         // On other sites yt-dlp does the fetching, so any form will do that it needs no other program for.
         let is_fetchable = |raw: &&Value| match (site, raw["protocol"].as_str().unwrap_or_default()) {
             _ if raw["has_drm"] == true || raw["format_id"].as_str().is_none_or(|id| id.ends_with("-sr")) => false,
+            // This is how yt-dlp marks a stream that is far shorter than its video.
+            (Site::YouTube, _) if raw["preference"] == -10 => false,
             (Site::Other, protocol) => ["https", "m3u8_native", "http_dash_segments"].contains(&protocol),
             (_, protocol) => protocol == "https" && (raw["ext"] == "mp4" || raw["ext"] == "m4a"),
         };
@@ -113,8 +115,10 @@ impl Formats {
 
 fn format(raw: &Value, site: Site, answer: &Answer, hosts: &Hosts) -> Option<Format> {
     // yt-dlp drops Bilibili's backup addresses, and the main one is often a stranger's machine on an odd port.
-    let dash = &answer.page("playurl")["dash"];
-    let listed = items(&dash["video"]).chain(items(&dash["audio"])).find(|entry| entry["baseUrl"] == raw["url"]);
+    let lists = ["playurl", "playinfo"].into_iter().map(|name| &answer.page(name)["dash"]);
+    let listed = lists
+        .flat_map(|dash| items(&dash["video"]).chain(items(&dash["audio"])))
+        .find(|entry| entry["baseUrl"] == raw["url"]);
     let addresses = [&raw["url"]].into_iter().chain(listed.into_iter().flat_map(|entry| items(&entry["backupUrl"])));
     let mut urls = Vec::from_iter(addresses.filter_map(|address| Url::parse(address.as_str()?).ok()));
     urls.retain(|url| site == Site::Other || plain_host(url).is_ok_and(|host| hosts.allows(host)));

@@ -1,5 +1,6 @@
 //! yt-dlp, which turns a link into metadata and the addresses of streams, and runs searches.
 
+mod cookies;
 mod python;
 mod refusal;
 mod run;

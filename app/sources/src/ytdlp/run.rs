@@ -19,7 +19,6 @@ use crate::net::Gate;
 use crate::{Result, Sites};
 
 const MOST_OUTPUT: u64 = 64 << 20;
-const MOST_COOKIE_BYTES: u64 = 2 << 20;
 /// QuickJS, which it starts, may take 1 GiB of this.
 const MOST_MEMORY: u64 = 2 << 30;
 const LAUNCH: &str = include_str!("launch.py");
@@ -74,6 +73,15 @@ impl<'a> Order<'a> {
 }
 
 impl Answer {
+    /// For an owner who is logged in, Bilibili's list of streams comes inside the video's page.
+    pub fn json_in(name: String, dump: &[u8]) -> Option<(String, Value)> {
+        serde_json::from_slice(dump).ok().map(|json| (name, json)).or_else(|| {
+            let rest =
+                str::from_utf8(dump).ok()?.split_once("window.__playinfo__")?.1.trim_start().strip_prefix('=')?;
+            Some(("playinfo".to_owned(), serde_json::Deserializer::from_str(rest).into_iter().next()?.ok()?))
+        })
+    }
+
     /// What a raw answer holds under `data`. These files are a debugging aid of yt-dlp's, so any may be missing.
     pub fn page(&self, name: &str) -> &Value {
         self.pages.iter().find(|(file, _)| file.contains(name)).map_or(&Value::Null, |(_, page)| &page["data"])
@@ -106,7 +114,7 @@ impl Sites {
         };
         let page = |entry: fs::DirEntry| {
             let name = entry.file_name().into_string().ok().filter(|name| name.ends_with(".dump"))?;
-            Some((name, serde_json::from_slice(&read(&entry.path()).ok()?).ok()?))
+            Answer::json_in(name, &read(&entry.path()).ok()?)
         };
         let answer = Answer {
             json: serde_json::from_slice(&read(&output)?).unwrap_or_default(),
@@ -162,38 +170,6 @@ impl Sites {
             command.args(["--cookies", "cookies"]);
         }
         Ok(command)
-    }
-
-    /// Fails if the owner's cookies are asked for and cannot be had, whatever is stored from when they could.
-    pub fn check_cookies(&self, ask: &crate::Ask) -> Result<()> {
-        if ask.with_cookies { self.cookies().map(drop) } else { Ok(()) }
-    }
-
-    /// In Netscape's form. One line of `a=b; c=d` is taken as Bilibili's.
-    fn cookies(&self) -> Result<String> {
-        let none = || Code::InvalidArgument.because("The owner has set no cookies_file, so send cookies false.");
-        let unusable = |why: &dyn ToString| {
-            Code::InvalidSetting.because(format!("The cookies_file cannot be used: {}.", why.to_string()))
-        };
-        let (path, mut bytes) = (self.settings.cookies_file.as_ref().ok_or_else(none)?, Vec::new());
-        File::open(path)
-            .and_then(|file| file.take(MOST_COOKIE_BYTES + 1).read_to_end(&mut bytes))
-            .map_err(|error| unusable(&error))?;
-        if bytes.len() as u64 > MOST_COOKIE_BYTES {
-            return Err(unusable(&"it is over the limit of 2 MB"));
-        }
-        let text = encoding_rs::UTF_8.decode(&bytes).0;
-        let mut rows = Vec::from_iter(text.lines().filter(|row| row.split('\t').count() == 7).map(str::to_owned));
-        if let [line] = Vec::from_iter(text.trim().lines()).as_slice()
-            && rows.is_empty()
-        {
-            let pairs = line.trim_start_matches("Cookie:").split(';').filter_map(|pair| pair.trim().split_once('='));
-            rows.extend(pairs.map(|(name, value)| format!(".bilibili.com\tTRUE\t/\tTRUE\t0\t{name}\t{value}")));
-        }
-        match rows.is_empty() {
-            true => Err(unusable(&"it holds no cookies in Netscape's form")),
-            false => Ok(format!("# Netscape HTTP Cookie File\n{}\n", rows.join("\n"))),
-        }
     }
 }
 

@@ -47,11 +47,10 @@ pub fn end(ending: Ending) -> ! {
     let _unchanging = boot_partition::CHANGING.try_lock_for(GRACE);
     clock::remember();
     rustix::fs::sync();
-    let closed = data_partition::unmount_cleanly().and_then(|()| match (ending, MACHINE.disk.get()) {
-        (Ending::FactoryReset, Some(disk)) => data_partition::erase(disk),
-        _ => Ok(()),
-    });
-    closed.unwrap_or_else(|fault| log(fault.message));
+    data_partition::unmount_cleanly().unwrap_or_else(|fault| log(fault.message));
+    if let (Ending::FactoryReset, Some(disk)) = (ending, MACHINE.disk.get()) {
+        data_partition::erase(disk).unwrap_or_else(|fault| log(fault.message));
+    }
     let _ = reboot(if ending == Ending::ShutDown { RebootCommand::PowerOff } else { RebootCommand::Restart });
     // The kernel restarts the box when process 1 ends.
     std::process::exit(1)

@@ -95,7 +95,9 @@ pub fn supervise() -> Result<()> {
     let is_new = MACHINE.status.lock().update == Some(Update::OnTrial);
     // Without a server there is no panel in which to mend them. A new version that refuses them is rolled back instead.
     if why.ends_with(&format!("({})", Code::InvalidSetting)) && !is_new && as_server(set_settings_aside).is_ok() {
-        problem(&format!("The settings were set aside as settings.refused.toml, and the defaults are in use. {why}"));
+        problem(&format!(
+            "The settings were set aside as settings.refused.toml, and the defaults are in use but for the quotas. {why}"
+        ));
     } else {
         problem(&format!("The server could not start. {why}"));
     }
@@ -103,8 +105,15 @@ pub fn supervise() -> Result<()> {
     Ok(())
 }
 
+/// The quotas stay, since the defaults might delete what the owner's had kept, unless nothing else is left to blame.
 fn set_settings_aside() -> io::Result<()> {
-    fs::rename(format!("{SERVER_DATA}/settings.toml"), format!("{SERVER_DATA}/settings.refused.toml"))
+    let file = format!("{SERVER_DATA}/settings.toml");
+    let text = String::from_utf8_lossy_owned(fs::read(&file)?);
+    let is_quota =
+        |line: &&str| ["evidence_quota", "media_quota", "retention_days"].iter().any(|key| line.starts_with(key));
+    let quotas = String::from_iter(text.split_inclusive('\n').filter(is_quota));
+    fs::rename(&file, format!("{SERVER_DATA}/settings.refused.toml"))?;
+    if quotas.is_empty() || quotas == text { Ok(()) } else { fs::write(file, quotas) }
 }
 
 /// Says how it ended, or that it must be ended.
