@@ -41,14 +41,15 @@ make_sdk() {
 }
 
 # Runs a command in the chroot, as this user, in /src (the checkout, read-only) and with the cache at /cache.
-# Debian's Rust is too old, so this machine's is at /rust.
+# Debian's Rust is too old, so this machine's is at /rust, and its crates are where they are here.
 in_sdk() {
   find_rust
   # shellcheck disable=SC2016
   "${as_root[@]}" unshare --mount bash -ec '
-    sdk=$1 source=$2 cache=$3 user=$4 rust=$5
-    shift 5
-    mkdir -p "$sdk"/{src,cache,rust}
+    sdk=$1 source=$2 cache=$3 user=$4 rust=$5 crates=$6
+    shift 6
+    mkdir -p "$sdk"/{src,cache,rust} "$sdk$crates"
+    mount --bind "$crates" "$sdk$crates"
     mount --bind -o ro "$rust" "$sdk/rust"
     mount --bind -o ro "$source" "$sdk/src"
     mount --bind "$cache" "$sdk/cache"
@@ -56,11 +57,11 @@ in_sdk() {
     cp --remove-destination /etc/{hosts,resolv.conf} "$sdk/etc"
     cp /etc/ssl/certs/ca-certificates.crt "$sdk/etc/ssl/certs"
     exec chroot --userspec="$user" "$sdk" env --chdir=/src --unset={TMPDIR,CARGO_TARGET_DIR} LC_ALL=C.UTF-8 \
-      HOME=/cache/home CARGO_HOME=/cache/cargo PATH=/rust/bin:/usr/sbin:/usr/bin "$@"
-  ' - "$sdk" "$root" "$cache" "$(id -u):$(id -g)" "$(rustc --print sysroot)" "$@"
+      HOME=/cache/home CARGO_HOME="$crates" PATH=/rust/bin:/usr/sbin:/usr/bin "$@"
+  ' - "$sdk" "$root" "$cache" "$(id -u):$(id -g)" "$(rustc --print sysroot)" "${CARGO_HOME:-$HOME/.cargo}" "$@"
 }
 
-# Runs cargo's `build` for the target. A native build has no options, or it and `cargo run` would undo each other's work.
+# Runs cargo's `build` for the target. A native build has no options, or it and that of `fetch-for` would undo each other's work.
 compile() {
   local triple=$cpu-unknown-linux-gnu cross=() target=()
   if [[ $arch != "$native" ]]; then

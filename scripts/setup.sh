@@ -51,7 +51,7 @@ build() {
   fi
   local quiet=(--quiet)
   if [[ ! -x $program ]]; then
-    say "Building. The first time takes about ten minutes on two cores."
+    say "Building. The first time takes about a quarter of an hour on two cores."
     quiet=()
   fi
   cargo build --release --locked --workspace --manifest-path "$root/Cargo.toml" "${quiet[@]}" </dev/null >&2

@@ -212,6 +212,17 @@ fn one_digit_parts_two_cues_and_noise_does_not_part_one() {
 }
 
 #[test]
+fn headlines_that_follow_one_another_are_not_subtitles() {
+    let headlines =
+        ["Storm nears the coast", "Markets open lower", "New bridge is finished", "Final goes to penalties"];
+    let shown =
+        |(index, words)| text(f64::from(index) * 7.0, f64::from(index + 1) * 7.0, words, r"\an7\pos(40,596)\fs56");
+    let record =
+        Sandbox::new().watch("color=0x203060:s=1280x720:r=5", 28.0, &Vec::from_iter((0..).zip(headlines).map(shown)));
+    assert_eq!(texts(&record, Kind::Text), headlines);
+}
+
+#[test]
 fn a_cue_shown_again_after_a_pause_stands_twice() {
     let record = Sandbox::new().watch(
         MOVING,

@@ -30,6 +30,8 @@ def models(box):
             shutil.copy(file, own) if file.name.startswith(".") else own.symlink_to(file)
     shutil.copy(TOOLS / "models/tuning.json", folder)
     box.environment["VIDEO_EVIDENCE_MODELS"] = str(folder)
+    for optional in ("ocr-tiny-detector", "ocr-tiny-recogniser"):
+        box.run("models", "remove", optional)
     yield folder
     box.close()
     shutil.rmtree(folder)

@@ -1,5 +1,6 @@
 """Confinement, hangs, limits, shutting down, and what the server says of itself."""
 
+import contextlib
 import json
 import os
 import re
@@ -84,7 +85,8 @@ def test_a_piece_that_crashes_twice_is_recorded_as_failed_and_the_rest_goes_on(b
     while "picture_failed" not in str((reply := box.call("get_video_analysis", job_id=video, wait_seconds=0))["warnings"]):
         assert reply["status"] != "completed"
         for worker in children(box.server, "decoder"):
-            os.kill(worker, signal.SIGKILL)
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(worker, signal.SIGKILL)
     text = box.call("get_video_analysis", job_id=video)["text"]
     assert "FAILED" in text and "blue room" in text and re.search(r"screen text \d:\d\d-1:40", text)
     assert not box.analyze("talk.mp4", "--depth", "deep")["warnings"]

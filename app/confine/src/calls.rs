@@ -91,7 +91,7 @@ fn program(freedom: Freedom, has_devices: bool) -> Result<BpfProgram, seccompile
         allow(SYS_clone, 0, CLONE_THREAD, &[CLONE_THREAD as u64])?;
         if has_devices {
             // By the letter that each family of requests has: DRM, V4L2 and ALSA.
-            allow(SYS_ioctl, 1, 0xff00, &[b'd', b'V', b'A'].map(|family| u64::from(family) << 8))?;
+            allow(SYS_ioctl, 1, 0xff00, &b"dVA".map(|family| u64::from(family) << 8))?;
         }
         // Itself alone, to end at once.
         for call in [SYS_kill, SYS_tgkill] {

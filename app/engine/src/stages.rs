@@ -5,7 +5,7 @@ use std::sync::{Arc, Once, OnceLock};
 
 use evidence::decoding::Acceleration;
 use evidence::findings::Frames;
-use evidence::picks::{frame_count, pick};
+use evidence::picks::{frame_count, leeway, pick};
 use evidence::screen::{Pass, Seen};
 use evidence::shots::FLASH;
 use evidence::signal::Still;
@@ -236,13 +236,9 @@ impl Work {
             *picks = Some(if picture.looks.is_empty() || findings.seen.values().any(Result::is_err) {
                 self.even_frames()
             } else {
-                Grab::Exactly(pick(
-                    &picture.looks,
-                    &picture.lines,
-                    &picture.transitions,
-                    self.whole(),
-                    self.frame_count(),
-                ))
+                let picked =
+                    pick(&picture.looks, &picture.lines, &picture.transitions, self.whole(), self.frame_count());
+                Grab::OneOfEach(leeway(&picked, &picture.lines, &picture.transitions, self.whole()))
             });
         }
         Ok(picks.as_ref().map_or(Grab::Exactly(Vec::new()), |picks| picks.share(part, SHEET_PARTS)))

@@ -266,10 +266,13 @@ impl Demuxer {
         let inside = earlier.last().map(|&start| later.first().map_or(start, |&next| start + (next - start) / 10));
         let (aim, mut back) = (at.max(inside.unwrap_or(at)), Time::ZERO);
         while back < at {
-            let landed = self.jump(track, aim - back);
+            let (landed, mut first_position) = (self.jump(track, aim - back), None);
             while landed && let Some(packet) = self.next_packet()? {
                 let Some(start) = track.start_of(&packet) else { continue };
-                if (packet.is_key() || is_sound) && start <= at {
+                // There a block may begin in mid-frame, and then the frames in it are dated a frame late.
+                let is_dated =
+                    self.format() != "mpeg" || *first_position.get_or_insert(packet.position()) < packet.position();
+                if (packet.is_key() || is_sound) && start <= at && is_dated {
                     self.peeked = Some(packet);
                     return Ok(Some(start));
                 }

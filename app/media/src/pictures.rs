@@ -4,8 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use evidence::decoding::Coding;
-use evidence::screen::Pass;
-use evidence::{Depth, Size, Span, Time};
+use evidence::{Size, Span, Time};
 use ffmpeg_next::codec::packet::side_data;
 use ffmpeg_next::{Discard, Error, Packet, decoder, frame};
 use image::metadata::Orientation;
@@ -27,8 +26,6 @@ const LONG_REACH: Time = Time::secs(15);
 pub enum Wanted {
     /// Every multiple of this interval.
     Every(Time),
-    /// The same, but from 720p up only key frames are deblocked, which is a fifth quicker. What stands still stays exact.
-    Loosely(Time),
     /// In order.
     At(Vec<Time>),
     /// Any frames, as long as they come often, and roughly: they are not deblocked.
@@ -36,17 +33,9 @@ pub enum Wanted {
 }
 
 impl Wanted {
-    pub fn for_pass(pass: Pass) -> Self {
-        match pass {
-            Pass::Subtitles => Self::Roughly,
-            Pass::Everything(interval) if Depth::Deep.look_interval() == Some(interval) => Self::Every(interval),
-            Pass::Everything(interval) => Self::Loosely(interval),
-        }
-    }
-
     fn falls_in(&self, span: Span) -> bool {
         match self {
-            Self::Every(interval) | Self::Loosely(interval) => {
+            Self::Every(interval) => {
                 Time::ms((Time::ZERO - span.start).as_ms().rem_euclid(interval.as_ms())) < span.length()
             }
             Self::Roughly => span.length() > Time::ms(50),
@@ -320,12 +309,9 @@ impl Pictures {
 
 fn software(demuxer: &Demuxer, track: Track, wanted: &Wanted, threads: usize) -> Result<decoder::Opened> {
     let mut decoder = demuxer.decoder(track, threads)?;
-    let is_large = ffi::coded_size(&demuxer.stream(track)?).area() >= Size::new(1280, 720).area();
-    decoder.skip_loop_filter(match wanted {
-        Wanted::Roughly => Discard::All,
-        Wanted::Loosely(_) if is_large => Discard::NonIntra,
-        _ => Discard::Default,
-    });
+    if *wanted == Wanted::Roughly {
+        decoder.skip_loop_filter(Discard::All);
+    }
     Ok(decoder)
 }
 

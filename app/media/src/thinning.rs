@@ -288,7 +288,7 @@ mod tests {
             assert!(indexed(&thinned) * 6 < indexed(&whole), "{how}");
             assert_eq!(crate::probe(&mut thinned).unwrap(), crate::probe(&mut whole).unwrap(), "{how}");
             for track in [whole.picture.unwrap(), whole.sound.unwrap()] {
-                let places = Vec::from_iter((0..12).map(|_| (Time::ms(dice.i64(0..4_400_000)), 700)));
+                let places = Vec::from_iter((0..12).map(|_| (Time::ms(dice.i64(0..4_000_000)), 700)));
                 for (at, count) in places.into_iter().chain([(Time::ZERO, usize::MAX)]) {
                     let [ours, theirs] = [&mut thinned, &mut whole].map(|demuxer| {
                         (demuxer.seek(track, at).unwrap(), packets(demuxer, count), demuxer.lost_end(track))

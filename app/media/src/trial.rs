@@ -18,7 +18,7 @@ pub fn try_hardware(demuxer: &mut Demuxer, hardware: Arc<dyn Hardware>) -> Resul
         return Err(Code::ProcessingFailed.because(why));
     }
     // Software leaves out more of the frames that nobody looks at than a device may.
-    let as_watched = Depth::Standard.look_interval().map_or(every_frame, Wanted::Loosely);
+    let as_watched = Depth::Standard.look_interval().map_or(every_frame, Wanted::Every);
     let (software, device) = (digest(demuxer, &as_watched, None)?.1, digest(demuxer, &as_watched, Some(&hardware))?.1);
     Ok(device.div_duration_f32(software))
 }

@@ -32,7 +32,8 @@ impl Watcher {
         if let Some(last) = last.filter(|last| last.reached == start && last.pass == pass) {
             return Ok(last);
         }
-        let mut pictures = Pictures::new(demuxer, Wanted::for_pass(pass), 1)?;
+        let wanted = if pass == Pass::Subtitles { Wanted::Roughly } else { Wanted::Every(pass.interval()) };
+        let mut pictures = Pictures::new(demuxer, wanted, 1)?;
         // A device that is busy or gone leaves the work to software.
         let _ = pictures.accelerate(demuxer, |coding| Some(Arc::new(acceleration.get(&coding)?.clone())));
         pictures.seek(demuxer, start - lead)?;

@@ -1,7 +1,7 @@
 //! Tells subtitles and watermarks from other text, by where lines stand and how they come and go.
 
 use super::{Kind, ScreenLine};
-use crate::matching::{bare, figures, same, similarity, wording};
+use crate::matching::{bare, figures, is_cjk, same, similarity, wording};
 use crate::{Size, Span, Time};
 
 pub(super) const LONGEST_CUE: Time = Time::secs(10);
@@ -179,6 +179,12 @@ fn cue_candidates(lines: &[ScreenLine], frame: Size) -> Vec<usize> {
     (0..lines.len()).filter(|&index| fits(&lines[index])).collect()
 }
 
+/// A headline or a line of chat also gives way to the next, but stays far longer than it takes to say.
+fn keeps_pace(cue: &ScreenLine) -> bool {
+    let letters: i64 = bare(&cue.text).chars().map(|c| if is_cjk(c) { 3 } else { 1 }).sum();
+    cue.span().length() <= Time::secs(3) + Time::ms(130) * letters
+}
+
 /// Judges all the lines that stood in one place together, since one cue alone says little.
 fn holds_subtitles(cues: &[&ScreenLine], frame: Size, examined: Span, speech: &[Span], transitions: &[Span]) -> bool {
     let share =
@@ -203,5 +209,6 @@ fn holds_subtitles(cues: &[&ScreenLine], frame: Size, examined: Span, speech: &[
     let successions = cues.windows(2).filter(follows).count();
     let runs_on = successions * 2 >= cues.len() - 1;
     let spoken = share(&|cue| meets(speech, cue.span())) >= 0.7;
-    share(&|cue| looks_like_cue(cue, frame)) >= 0.5 || (runs_on && successions >= if centred || spoken { 2 } else { 3 })
+    share(&|cue| looks_like_cue(cue, frame)) >= 0.5
+        || (runs_on && share(&keeps_pace) >= 0.5 && successions >= if centred || spoken { 2 } else { 3 })
 }

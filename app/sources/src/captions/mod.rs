@@ -70,7 +70,7 @@ pub fn read_packets(name: &str, codec: &str, packets: &[(Span, Vec<u8>)]) -> Can
     let all: Vec<u8> = packets
         .iter()
         .flat_map(|(_, packet)| {
-            [b'\x1e'].into_iter().chain(payload(packet).into_iter().filter(|byte| ![0, b'\x1e'].contains(byte)))
+            std::iter::once(b'\x1e').chain(payload(packet).into_iter().filter(|byte| ![0, b'\x1e'].contains(byte)))
         })
         .collect();
     let text = text_of(&all);

@@ -101,7 +101,7 @@ impl Response {
     /// The first byte that was sent, and the length of the whole file.
     pub fn content_range(&self) -> Option<(u64, u64)> {
         let (range, length) = self.header("content-range")?.strip_prefix("bytes ")?.split_once('/')?;
-        Some((range.split_once('-')?.0.parse().ok()?, length.parse().ok()?)).filter(|_| self.status() == 206)
+        (self.status() == 206).then_some((range.split_once('-')?.0.parse().ok()?, length.parse().ok()?))
     }
 
     /// What an answer that was not the one wanted comes to.

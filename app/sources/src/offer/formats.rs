@@ -60,14 +60,16 @@ impl Formats {
         // On other sites yt-dlp does the fetching, so any form will do that it needs no other program for.
         let is_fetchable = |raw: &&Value| match (site, raw["protocol"].as_str().unwrap_or_default()) {
             _ if raw["has_drm"] == true || raw["format_id"].as_str().is_none_or(|id| id.ends_with("-sr")) => false,
-            // This is how yt-dlp marks a stream that is far shorter than its video.
-            (Site::YouTube, _) if raw["preference"] == -10 => false,
             (Site::Other, protocol) => ["https", "m3u8_native", "http_dash_segments"].contains(&protocol),
             (_, protocol) => protocol == "https" && (raw["ext"] == "mp4" || raw["ext"] == "m4a"),
         };
-        let all = items(&answer.json["formats"]).filter(is_fetchable);
-        let all = Vec::from_iter(all.filter_map(|raw| Some((raw, format(raw, site, answer, hosts)?))));
+        let all = || items(&answer.json["formats"]).filter(is_fetchable);
         let has = |raw: &Value, codec: &str| raw[codec] != "none";
+        // This is how yt-dlp marks a stream that is far shorter than its video.
+        let is_cut = |raw: &Value| site == Site::YouTube && raw["preference"] == -10;
+        let whole = Vec::from_iter(all().filter(|raw| !is_cut(raw)).map(|raw| has(raw, "vcodec")));
+        let all = all().filter(|raw| !is_cut(raw) || !whole.contains(&has(raw, "vcodec")));
+        let all = Vec::from_iter(all.filter_map(|raw| Some((raw, format(raw, site, answer, hosts)?))));
         let sounds = all.iter().filter(|(raw, _)| !has(raw, "vcodec") && has(raw, "acodec"));
         let sound = sounds.min_by_key(|(raw, _)| sound_cost(raw)).map(|(_, format)| format.clone());
         let pictures = |with_sound: bool| {
