@@ -223,6 +223,14 @@ fn headlines_that_follow_one_another_are_not_subtitles() {
 }
 
 #[test]
+fn large_letters_that_end_at_the_middle_of_the_frame_are_read_whole() {
+    let sandbox = Sandbox::new();
+    sandbox.write("code.png", render::code::render("7TAWN3").unwrap());
+    sandbox.ffmpeg("-loop 1 -i code.png -t 1 -vf pad=1280:720:200:200:white -pix_fmt yuv420p code.mp4");
+    assert_eq!(texts(&sandbox.analyze("code.mp4"), Kind::Text), ["7TAWN3"]);
+}
+
+#[test]
 fn a_cue_shown_again_after_a_pause_stands_twice() {
     let record = Sandbox::new().watch(
         MOVING,

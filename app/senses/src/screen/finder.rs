@@ -68,6 +68,8 @@ impl Finder<'_> {
                 && fine.iter().any(|fine| fine.grown(0, fine.height / 2, self.picture.size).touches(*line))
         };
         let suspects: Vec<Rect> = lines.extract_if(.., beside_fine).collect();
+        // A view that ends in large letters shows a sliver of them, which passes for fine print.
+        fine.retain(|sliver| lines.iter().all(|line| sliver.share_inside(*line) < 0.7));
         fine.extend(suspects);
         if !fine.is_empty() {
             let closer = self.search(fine, scale * 2.0)?;
