@@ -4,6 +4,7 @@ import base64
 import hmac
 import json
 import shutil
+import socket
 import ssl
 import subprocess
 import time
@@ -231,10 +232,14 @@ def test_a_certificate_comes_from_acme_is_renewed_and_outlasts_a_restart(box, pr
     def served():
         return ssl.get_server_certificate(("127.0.0.1", box.public_port))
 
-    settings, _ = start_pebble(box, 3600, free_port())
-    box.configure(**settings)
-    box.serve()
-    eventually(lambda: "could not reach this machine" in box.checks()["Public certificate"]["detail"])
+    # Held without listening, so that no other test's server can answer there.
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        settings, _ = start_pebble(box, 3600, closed.getsockname()[1])
+        box.configure(**settings)
+        box.serve()
+        eventually(lambda: "gave no certificate" in box.log())
+        assert "could not reach this machine" in box.checks()["Public certificate"]["detail"]
     box.stop()
 
     settings, box.ca = start_pebble(box, 15, box.public_port)
