@@ -31,9 +31,6 @@ use crate::{Result, Settings, Stock, library, machine};
 /// The models, decoders and records stay warm for this long after their last use.
 pub const IDLE: Duration = Duration::from_secs(60);
 
-/// The record of a longer one takes much room to fold, and loading the models again costs nothing beside such a job.
-const LONG_VIDEO: evidence::Time = evidence::Time::secs(2 * 3600);
-
 pub struct Engine {
     pub settings: Settings,
     pub store: Store,
@@ -179,7 +176,7 @@ impl Engine {
             let result = result.unwrap_or_else(|_| Err(Code::InternalError.because("The analysis hit a bug.")));
             self.has_worked.store(true, Relaxed);
             let is_over = queue.finish(&work, task, result) && work.part.is_none();
-            if is_over && queue.is_empty() && work.whole().end > LONG_VIDEO {
+            if queue.can_spare_models() {
                 self.senses.stop();
             }
             if is_over && let Err(fault) = self.conclude(work.job.clone(), work.fault.get().cloned()) {

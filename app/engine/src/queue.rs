@@ -34,6 +34,11 @@ impl Queue {
         self.0.is_empty()
     }
 
+    /// Whether all that is left is the sheets of long videos.
+    pub fn can_spare_models(&self) -> bool {
+        !self.is_empty() && self.0.iter().all(|active| !active.schedule.needs_models())
+    }
+
     pub fn works(&self) -> impl Iterator<Item = &Work> {
         self.0.iter().map(|active| &*active.work)
     }

@@ -41,6 +41,8 @@ impl Task {
 pub struct Schedule {
     pub waiting: BTreeSet<Task>,
     pub running: Vec<Task>,
+    /// Hours of looks take much room to fold, so the sheet then waits until the models can be unloaded.
+    pub is_long: bool,
 }
 
 impl Schedule {
@@ -53,9 +55,17 @@ impl Schedule {
         self.waiting.iter().chain(&self.running).filter(|&&task| task != Task::FetchModels).count()
     }
 
+    pub fn needs_models(&self) -> bool {
+        !self.is_long
+            || self.waiting.iter().chain(&self.running).any(|task| !matches!(task, Task::Frames(_) | Task::Compose))
+    }
+
     /// `last` is what the lane has just done for this job.
     pub fn choose(&self, last: Option<Task>) -> Option<Task> {
-        let ready = |task: &Task| !self.waiting.iter().chain(&self.running).any(|&other| task.waits_for(other));
+        let ready = |task: &Task| {
+            let is_held = self.is_long && matches!(task, Task::Frames(_)) && self.needs_models();
+            !is_held && !self.waiting.iter().chain(&self.running).any(|&other| task.waits_for(other))
+        };
         let first =
             |like: Task| self.waiting.range(like..).next().copied().filter(|task| task.is_like(like) && ready(task));
         let unattended = |task: &Task| !self.running.iter().any(|other| other.is_like(*task));
@@ -88,11 +98,11 @@ mod tests {
 
     #[test]
     fn with_any_number_of_lanes_every_task_runs_once_and_after_what_it_needs() {
-        for lanes in 1..=5 {
+        for (lanes, is_long) in (1..=5).flat_map(|lanes| [(lanes, false), (lanes, true)]) {
             let tiles = (0..9).flat_map(|tile| [Task::Hear(Tile(tile)), Task::Watch(Tile(tile))]);
             let others =
                 [Task::Preview, Task::FetchModels, Task::Survey, Task::Frames(0), Task::Frames(1), Task::Compose];
-            let mut schedule = Schedule { waiting: tiles.chain(others).collect(), running: Vec::new() };
+            let mut schedule = Schedule { waiting: tiles.chain(others).collect(), running: Vec::new(), is_long };
             let (mut finished, mut last) = (Vec::<Task>::new(), None);
             while schedule.left() > 0 {
                 while schedule.running.len() < lanes
@@ -107,6 +117,7 @@ mod tests {
             let place = |task: Task| finished.iter().position(|&other| other == task).unwrap();
             assert_eq!(finished.len(), 24);
             for tile in (0..9).map(Tile) {
+                assert!(!is_long || place(Task::Hear(tile)) < place(Task::Frames(0)));
                 assert!(
                     place(Task::FetchModels) < place(Task::Survey) && place(Task::Survey) < place(Task::Hear(tile))
                 );

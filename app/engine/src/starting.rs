@@ -21,6 +21,9 @@ use crate::schedule::Schedule;
 use crate::stages::Work;
 use crate::{CacheStatus, Caller, Hearing, JobId, Part, Progress, Result, Started, Status};
 
+/// Beside the analysis of a longer one, loading the models again costs nothing.
+const LONG_VIDEO: evidence::Time = evidence::Time::secs(2 * 3600);
+
 impl Engine {
     pub fn start_job(&self, source: Source, file: Option<File>, options: Options, refresh: bool) -> Result<Started> {
         let caller = source.caller();
@@ -256,8 +259,9 @@ impl Engine {
         match (source, tasks) {
             (Some(source), (total, waiting)) if !waiting.is_empty() => {
                 let acceleration = self.stock.tuning().map(|tuning| tuning.acceleration()).unwrap_or_default();
+                let is_long = part.is_none() && probe.duration > LONG_VIDEO && job.id.options.depth != Depth::Quick;
                 let work = Arc::new(Work::new(job, part, source, hold, acceleration));
-                queue.push(work.clone(), Schedule { waiting, running: Vec::new() }, total)?;
+                queue.push(work.clone(), Schedule { waiting, running: Vec::new(), is_long }, total)?;
                 self.changed.notify_all();
                 Ok(Some(work))
             }
