@@ -104,10 +104,7 @@ impl Network {
     pub fn rewritten(runtime: &Runtime, kit: &Kit, model: Model, name: &str) -> Result<Self> {
         let form = *kit.models.get(&model).ok_or_else(|| SenseError::load(format!("{model} is not ready")))?;
         let path = runtime.models.path(model, &form.folder()).join(name).with_extension("onnx");
-        // Lanes spend most of their time encoding, and can take turns in the other graphs.
-        let most = if matches!(name, "encoder" | "model") { kit.lanes } else { kit.lanes.div_ceil(2) };
-        let is_on_gpu = runtime.has_cuda && form == Form::Float && name == "encoder";
-        Self::new(runtime, kit, path, kit.copies(model).min(most), is_on_gpu)
+        Self::new(runtime, kit, path, kit.copies(model), runtime.has_cuda && form == Form::Float && name == "encoder")
     }
 
     fn new(runtime: &Runtime, kit: &Kit, path: PathBuf, copies: usize, is_on_gpu: bool) -> Result<Self> {
